@@ -1,0 +1,33 @@
+/** A fault that the caller can mend. Its message is written for them, and is safe to show. */
+export class UserError extends Error {
+  /** The HTTP status that reports it. */
+  readonly status: number = 400;
+
+  /** `details` are sent beside `error` in a JSON reply. */
+  constructor(
+    message: string,
+    readonly details: Record<string, unknown> = {},
+  ) {
+    super(message);
+  }
+}
+
+export class Forbidden extends UserError {
+  override readonly status = 403;
+}
+
+export class NotFound extends UserError {
+  override readonly status = 404;
+}
+
+export class TooLarge extends UserError {
+  override readonly status = 413;
+}
+
+export class Unavailable extends UserError {
+  override readonly status = 503;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,6 @@
+import { fileURLToPath } from 'node:url';
+
+/** The path of a file that ships with the package, such as `views` or `dist/cli/main.js`. */
+export function packageFile(path: string): string {
+  return fileURLToPath(new URL(`../../${path}`, import.meta.url));
+}
