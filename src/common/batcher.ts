@@ -1,0 +1,87 @@
+export interface BatcherOptions<Item> {
+  /** Batches in flight at once. */
+  concurrency?: number;
+  /** How long the first item waits for company. By default, until the event loop has turned. */
+  delayMs?: number;
+  maxItems?: number;
+  maxBytes?: number;
+  bytesOf?: (item: Item) => number;
+}
+
+interface Entry<Item, Result> {
+  item: Item;
+  resolve: (result: Result) => void;
+  reject: (error: unknown) => void;
+}
+
+/**
+ * Turns many callers' requests into few database calls: whatever arrives while a batch is in
+ * flight goes into the next one. Each caller gets its batch's result.
+ */
+export class Batcher<Item, Result = void> {
+  private readonly waiting: Entry<Item, Result>[] = [];
+  private readonly inFlight = new Set<Promise<void>>();
+  private isScheduled = false;
+  private timer?: NodeJS.Timeout;
+
+  constructor(
+    private readonly handle: (items: Item[]) => Promise<Result>,
+    private readonly options: BatcherOptions<Item> = {},
+  ) {}
+
+  add(item: Item): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      this.waiting.push({ item, resolve, reject });
+      this.schedule();
+    });
+  }
+
+  /** Handles everything that has been added, without further delay. */
+  async flush(): Promise<void> {
+    while (this.waiting.length > 0 || this.inFlight.size > 0) {
+      this.launch();
+      await Promise.all(this.inFlight);
+    }
+  }
+
+  private schedule(): void {
+    if (this.isScheduled || this.waiting.length === 0) return;
+    this.isScheduled = true;
+    const { delayMs } = this.options;
+    if (delayMs) this.timer = setTimeout(() => this.launch(), delayMs);
+    else setImmediate(() => this.launch());
+  }
+
+  private launch(): void {
+    clearTimeout(this.timer);
+    this.isScheduled = false;
+    while (this.waiting.length > 0 && this.inFlight.size < (this.options.concurrency ?? 1)) {
+      const flight: Promise<void> = this.send(this.take()).then(() => {
+        this.inFlight.delete(flight);
+        this.schedule();
+      });
+      this.inFlight.add(flight);
+    }
+  }
+
+  private take(): Entry<Item, Result>[] {
+    const { maxItems = Infinity, maxBytes = Infinity, bytesOf } = this.options;
+    let count = 0;
+    let bytes = 0;
+    for (const { item } of this.waiting) {
+      bytes += bytesOf?.(item) ?? 0;
+      if (count > 0 && (count >= maxItems || bytes > maxBytes)) break;
+      count += 1;
+    }
+    return this.waiting.splice(0, count);
+  }
+
+  private async send(entries: Entry<Item, Result>[]): Promise<void> {
+    try {
+      const result = await this.handle(entries.map(({ item }) => item));
+      for (const { resolve } of entries) resolve(result);
+    } catch (error) {
+      for (const { reject } of entries) reject(error);
+    }
+  }
+}

@@ -1,0 +1,45 @@
+export function sum(numbers: Iterable<number>): number {
+  let total = 0;
+  for (const number of numbers) total += number;
+  return total;
+}
+
+/** Items that share a key, in order of first appearance. No group is empty. */
+export function groupBy<Item>(
+  items: Iterable<Item>,
+  keyOf: (item: Item) => string,
+): [Item, ...Item[]][] {
+  const groups = new Map<string, [Item, ...Item[]]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return [...groups.values()];
+}
+
+/**
+ * Shares `total` as evenly as the demands allow: none gets more than it asks for, and what one
+ * leaves goes to the others. Earlier ones get the remainder.
+ */
+export function shareEvenly(total: number, demands: number[]): number[] {
+  const shares = demands.map(() => 0);
+  let left = total;
+  let open = demands.map((demand, index) => ({ demand, index }));
+  while (open.length > 0) {
+    const level = Math.floor(left / open.length);
+    const modest = open.filter(({ demand }) => demand <= level);
+    if (modest.length === 0) {
+      const remainder = left - level * open.length;
+      open.forEach(({ index }, rank) => (shares[index] = level + (rank < remainder ? 1 : 0)));
+      break;
+    }
+    for (const { demand, index } of modest) {
+      shares[index] = demand;
+      left -= demand;
+    }
+    open = open.filter(({ demand }) => demand > level);
+  }
+  return shares;
+}

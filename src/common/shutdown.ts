@@ -1,0 +1,41 @@
+import type { Running } from './duty.js';
+
+/** Stops the parts of something in the reverse of the order in which they started, once. */
+export class Shutdown implements Running {
+  private readonly steps: (() => unknown)[] = [];
+  private stopping?: Promise<void>;
+
+  add(step: () => unknown): void {
+    this.steps.push(step);
+  }
+
+  own<Part extends Running>(part: Part): Part {
+    this.add(() => part.stop());
+    return part;
+  }
+
+  /** Runs `start`, and stops what it had started if it fails half way. */
+  async onFailure<Result>(start: () => Promise<Result>): Promise<Result> {
+    try {
+      return await start();
+    } catch (error) {
+      await this.stop();
+      throw error;
+    }
+  }
+
+  stop(): Promise<void> {
+    this.stopping ??= this.unwind();
+    return this.stopping;
+  }
+
+  private async unwind(): Promise<void> {
+    const step = this.steps.pop();
+    if (!step) return;
+    try {
+      await step();
+    } finally {
+      await this.unwind();
+    }
+  }
+}

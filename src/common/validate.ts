@@ -1,0 +1,71 @@
+import { closest } from 'fastest-levenshtein';
+import { z } from 'zod';
+import { UserError } from './errors.js';
+
+function explain(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code === 'invalid_type' && issue.input === undefined) return 'is required';
+  if (issue.code !== 'unrecognized_keys' || !(issue.inst instanceof z.ZodObject)) return undefined;
+  const key = (issue.keys[0] as string).slice(0, 100);
+  const nearest = closest(key, Object.keys(issue.inst.shape));
+  return `has the unknown key "${key}"; did you mean "${nearest}"?`;
+}
+
+/** Of a union's complaints, the one from the choice that the value came closest to. */
+function mostExact(issue: z.core.$ZodIssue): z.core.$ZodIssue {
+  if (issue.code !== 'invalid_union') return issue;
+  const inner = issue.errors
+    .flat()
+    .find(({ code, path }) => path.length > 0 || code === 'unrecognized_keys');
+  return inner ? mostExact({ ...inner, path: [...issue.path, ...inner.path] }) : issue;
+}
+
+/** Parses `value`, or throws a UserError that names the field at fault. `name` is the whole. */
+export function validate<Schema extends z.ZodType>(
+  schema: Schema,
+  value: unknown,
+  name = 'the request',
+): z.output<Schema> {
+  const result = schema.safeParse(value, { error: explain });
+  if (result.success) return result.data;
+
+  // A misspelt key usually explains the missing one that is reported with it.
+  const { issues } = result.error;
+  const first = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0];
+  const { path, message } = mostExact(first as z.core.$ZodIssue);
+  const field = z.core.toDotPath(path) || name;
+  const separator = /^[a-z]/.test(message) ? ' ' : ': ';
+  throw new UserError(field + separator + message);
+}
+
+/** An integer, which forms and query strings send as digits. */
+export function integer(error: string, min = 0, max = 2 ** 31 - 1): z.ZodType<number> {
+  return z.preprocess(
+    (value) => (typeof value === 'string' && /^\s*-?\d+\s*$/.test(value) ? Number(value) : value),
+    z.int({ error }).min(min, { error }).max(max, { error }),
+  );
+}
+
+const SWITCHES = new Map<unknown, boolean>([
+  ...[1, '1', 'true', 'on'].map((word) => [word, true] as const),
+  ...[0, '0', 'false', 'off'].map((word) => [word, false] as const),
+]);
+
+/** A boolean, which forms and query strings send as a word or a digit. */
+export const flag = z.preprocess(
+  (value) => SWITCHES.get(value) ?? value,
+  z.boolean({ error: 'must be true or false' }),
+);
+
+/** A setting that null, or a form's empty field, takes away. */
+export function removable<Schema extends z.ZodType>(
+  schema: Schema,
+): z.ZodType<z.output<Schema> | null> {
+  return z.preprocess((value) => (value === '' ? null : value), schema.nullable());
+}
+
+/** An instant with its offset, or seconds since 1970. */
+export const instant = z
+  .union([z.date(), z.iso.datetime({ offset: true }), z.number().min(0).max(1e11)], {
+    error: 'must be a time with an offset, such as 2030-01-31T22:00:00Z, or epoch seconds',
+  })
+  .transform((value) => new Date(typeof value === 'number' ? value * 1000 : value));

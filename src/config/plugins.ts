@@ -1,0 +1,72 @@
+import { z } from 'zod';
+import { packageFile } from '../common/package-files.js';
+import { pathFrom, secretFrom } from './values.js';
+
+const lowerCase = z.string().toLowerCase();
+
+const parameterSchema = z.strictObject({
+  name: z.string().min(1),
+  type: lowerCase
+    .pipe(z.enum(['string', 'integer', 'long', 'float', 'double', 'boolean', 'date', 'properties']))
+    .default('string'),
+  direction: lowerCase.pipe(z.enum(['in', 'out', 'inout'])).default('in'),
+  nullable: z.boolean().default(false),
+  default: z.unknown().optional(),
+  description: z.string().optional(),
+  display: z.boolean().default(true),
+  group: z.string().optional(),
+});
+
+export type Parameter = z.output<typeof parameterSchema>;
+
+/** With neither `module` nor `command`, it is a Perl plugin. */
+export interface PluginConfig {
+  name: string;
+  description?: string | undefined;
+  module?: string | undefined;
+  command?: string[] | undefined;
+  isolate: boolean;
+  env: Record<string, string>;
+  cwd: string;
+  parameters: Parameter[];
+  retention_days?: number | undefined;
+}
+
+const DEMO = {
+  name: 'demo',
+  description: 'Sleeps, prints, reports progress and fails, as its params say',
+  module: packageFile('dist/execution/plugins/demo.js'),
+};
+
+function expandName(entry: unknown): unknown {
+  if (typeof entry !== 'string') return entry;
+  return entry === DEMO.name ? DEMO : { name: entry };
+}
+
+export function pluginsSchema(directory: string): z.ZodType<PluginConfig[]> {
+  const plugin = z
+    .strictObject({
+      name: z.string().min(1).max(230),
+      description: z.string().max(1024).optional(),
+      module: pathFrom(directory).optional(),
+      command: z.array(z.string()).min(1).optional(),
+      isolate: z.boolean().default(false),
+      env: z.record(z.string(), secretFrom(directory)).default({}),
+      cwd: pathFrom(directory).default(directory),
+      parameters: z.array(parameterSchema).default([]),
+      retention_days: z.int().min(-1).optional(),
+    })
+    .refine(({ module, command }) => !(module && command), {
+      error: 'must have a module or a command, not both',
+    })
+    .refine(({ command }) => !command?.[0]?.includes('{{'), {
+      error: 'must not take the program to run from a placeholder',
+    });
+
+  return z
+    .array(z.preprocess(expandName, plugin))
+    .refine((plugins) => new Set(plugins.map(({ name }) => name)).size === plugins.length, {
+      error: 'must not name a plugin twice',
+    })
+    .prefault([DEMO.name]);
+}

@@ -1,0 +1,57 @@
+import type { Db } from 'mongodb';
+import { Duty, type Running } from '../common/duty.js';
+import { messageOf } from '../common/errors.js';
+import type { Log } from '../common/log.js';
+
+const PING_EVERY_MS = 5000;
+
+/** The database's time, carried between pings by this host's monotonic clock. */
+export class Clock implements Running {
+  private offsetMs = performance.timeOrigin;
+  private duty?: Duty;
+  private ping?: Promise<void>;
+
+  constructor(private readonly mongo: Db) {}
+
+  now(): Date {
+    return new Date(performance.now() + this.offsetMs);
+  }
+
+  async start(log: Log): Promise<void> {
+    await this.sync();
+    this.duty = new Duty('reaching the database', log, async () => {
+      await this.sync();
+      return PING_EVERY_MS;
+    });
+  }
+
+  async stop(): Promise<void> {
+    await this.duty?.stop();
+  }
+
+  /** Why the database does not answer within `withinMs`, or undefined if it does. */
+  async trouble(withinMs: number): Promise<string | undefined> {
+    let timer: NodeJS.Timeout | undefined;
+    const silence = new Promise<string>((resolve) => {
+      timer = setTimeout(resolve, withinMs, `no answer in ${withinMs / 1000} s`);
+    });
+    const answer = this.sync().then(() => undefined, messageOf);
+    return Promise.race([answer, silence]).finally(() => clearTimeout(timer));
+  }
+
+  private sync(): Promise<void> {
+    this.ping ??= this.readTime().finally(() => (this.ping = undefined));
+    return this.ping;
+  }
+
+  private async readTime(): Promise<void> {
+    const sent = performance.now();
+    const { localTime } = (await this.mongo.command({ hello: 1 })) as { localTime: Date };
+    const received = performance.now();
+    // The server read its clock between the two. Moving no further than that proves necessary
+    // keeps a slow reply from spoiling a good estimate.
+    const earliest = localTime.getTime() - received;
+    const latest = localTime.getTime() + 1 - sent;
+    this.offsetMs = Math.min(Math.max(this.offsetMs, earliest), latest);
+  }
+}

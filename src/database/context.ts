@@ -1,0 +1,34 @@
+import type { Log } from '../common/log.js';
+import type { Config } from '../config/schema.js';
+import type { Clock } from './clock.js';
+import type { Database } from './database.js';
+import type { Signals } from './signals.js';
+
+/** Who is asking. Background work has no actor, and leaves no audit entries. */
+export interface Actor {
+  name: string;
+  role: 'viewer' | 'operator';
+  via: 'api' | 'console' | 'library';
+  address?: string | undefined;
+}
+
+/** What every domain function takes first. */
+export interface Context {
+  config: Config;
+  db: Database;
+  clock: Clock;
+  signals: Signals;
+  log: Log;
+  actor?: Actor | undefined;
+}
+
+/** One `create`d value per connection, shared by all its requests: a batcher or a cache. */
+export function perConnection<Value>(
+  create: (context: Context) => Value,
+): (context: Context) => Value {
+  const values = new WeakMap<Database, Value>();
+  return (context) => {
+    if (!values.has(context.db)) values.set(context.db, create({ ...context, actor: undefined }));
+    return values.get(context.db) as Value;
+  };
+}

@@ -1,0 +1,59 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  MongoBulkWriteError,
+  MongoError,
+  MongoNetworkError,
+  MongoServerSelectionError,
+  MongoWriteConcernError,
+} from 'mongodb';
+
+const DUPLICATE_KEY = 11000;
+
+/** Server codes for an election, a shutdown, an unreachable member, or a cursor lost to one. */
+const PASSING_CODES = new Set<unknown>([
+  6, 7, 43, 64, 70, 89, 91, 133, 134, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436,
+]);
+
+function writeErrorsOf(error: MongoBulkWriteError): { code: number }[] {
+  return [error.writeErrors].flat();
+}
+
+/** Whether the database could not be reached. A write that failed so may still have happened. */
+export function isOutage(error: unknown): boolean {
+  if (!(error instanceof MongoError)) return false;
+  if (error instanceof MongoBulkWriteError) {
+    if (isOutage(error.errorResponse) || error.result.getWriteConcernError()) return true;
+    if (writeErrorsOf(error).some(({ code }) => PASSING_CODES.has(code))) return true;
+  }
+  return (
+    error instanceof MongoNetworkError ||
+    error instanceof MongoServerSelectionError ||
+    error instanceof MongoWriteConcernError ||
+    PASSING_CODES.has(error.code)
+  );
+}
+
+/** Whether the only complaint is that the documents are there already. */
+export function isDuplicate(error: unknown): boolean {
+  if (!(error instanceof MongoError) || error.code !== DUPLICATE_KEY || isOutage(error)) {
+    return false;
+  }
+  if (!(error instanceof MongoBulkWriteError)) return true;
+  return writeErrorsOf(error).every(({ code }) => code === DUPLICATE_KEY);
+}
+
+/** Repeats `work`, which must be safe to repeat, until an outage ends or `withinMs` have passed. */
+export async function outlastOutage<Result>(
+  work: (isRepeat: boolean) => Promise<Result>,
+  withinMs = Infinity,
+): Promise<Result> {
+  const deadline = performance.now() + withinMs;
+  for (let failures = 0; ; failures += 1) {
+    try {
+      return await work(failures > 0);
+    } catch (error) {
+      if (!isOutage(error) || performance.now() >= deadline) throw error;
+      await sleep(Math.min(50 * 2 ** failures, 1000));
+    }
+  }
+}

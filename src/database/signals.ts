@@ -1,0 +1,80 @@
+import { randomUUID } from 'node:crypto';
+import { EventEmitter } from 'node:events';
+import type { Collection, FindCursor } from 'mongodb';
+import { Batcher } from '../common/batcher.js';
+import { Duty, type Running } from '../common/duty.js';
+import type { Log } from '../common/log.js';
+import { PREFIX, UNJOURNALED, type Database } from './database.js';
+
+export const SIGNALS = `${PREFIX}signals`;
+
+/** What changed. The key of `tasks` and `slots` is the queue's id. */
+export type Topic =
+  | 'tasks' // some are ready to claim
+  | 'waiting' // some have a new time to run at
+  | 'cancel' // some running ones are to stop
+  | 'slots'
+  | 'queues'
+  | 'nodes'
+  | 'balance'
+  | 'schedules';
+
+type Signal = [topic: Topic, key: string];
+
+interface SignalDocument {
+  sender: string;
+  signals: Signal[];
+}
+
+/** Wake-up hints between processes. One may be lost or repeated, so listeners also poll. */
+export class Signals implements Running {
+  private readonly sender = randomUUID();
+  private readonly listeners = new EventEmitter().setMaxListeners(0);
+  private readonly outbox = new Batcher<Signal>((signals) => this.write(signals));
+  private readonly collection: Collection<SignalDocument>;
+  private cursor?: FindCursor<SignalDocument>;
+  private duty?: Duty;
+
+  constructor(
+    db: Database,
+    private readonly log: Log,
+  ) {
+    this.collection = db.collection(SIGNALS);
+  }
+
+  send(topic: Topic, key = ''): void {
+    this.listeners.emit(topic, key);
+    this.outbox.add([topic, key]).catch(() => {
+      // The slow poll covers it.
+    });
+  }
+
+  /** Answers the function that ends the listening. */
+  on(topic: Topic, listener: (key: string) => void): () => void {
+    this.duty ??= new Duty('listening for signals', this.log, () => this.follow());
+    this.listeners.on(topic, listener);
+    return () => this.listeners.off(topic, listener);
+  }
+
+  async stop(): Promise<void> {
+    const stopped = this.duty?.stop();
+    await Promise.allSettled([this.outbox.flush(), this.cursor?.close()]);
+    await stopped;
+  }
+
+  private async write(all: Signal[]): Promise<void> {
+    const signals = [...new Map(all.map((signal) => [signal.join(), signal])).values()];
+    await this.collection.insertOne({ sender: this.sender, signals }, UNJOURNALED);
+  }
+
+  private async follow(): Promise<number> {
+    this.cursor = this.collection.find({}, { tailable: true, awaitData: true, maxAwaitTimeMS: 30_000 });
+    for await (const { sender, signals } of this.cursor) {
+      if (sender === this.sender) continue;
+      for (const [topic, key] of signals) this.listeners.emit(topic, key);
+    }
+    // A tailable cursor ends at once on an empty collection.
+    if (!this.cursor.killed) await this.write([]);
+    return 50;
+  }
+}
