@@ -1,0 +1,29 @@
+// Small conveniences. Every page works without them.
+
+const COPIED_MS = 1500;
+
+document.addEventListener('click', async (event) => {
+  const button = event.target.closest('[data-copy]');
+  if (!button) return;
+  const code = button.parentElement.querySelector('code');
+  // Browsers give the clipboard only to HTTPS and localhost.
+  if (!navigator.clipboard) return getSelection().selectAllChildren(code);
+  await navigator.clipboard.writeText(code.textContent);
+  button.toggleAttribute('data-copied', true);
+  setTimeout(() => button.removeAttribute('data-copied'), COPIED_MS);
+});
+
+// The server knows only UTC; the reader's own time is added on hover.
+document.addEventListener('pointerover', ({ target }) => {
+  if (!target.matches('time[title]') || target.title.includes('\n')) return;
+  const time = new Date(target.dateTime);
+  if (time.getTimezoneOffset() === 0) return;
+  target.title += `\n${time.toLocaleString(undefined, { timeZoneName: 'short' })}`;
+});
+
+document.addEventListener('keydown', (event) => {
+  const search = document.querySelector('input[type="search"]');
+  if (event.key !== '/' || !search || event.target.matches('input, textarea, select')) return;
+  event.preventDefault();
+  search.focus();
+});

@@ -1,0 +1,70 @@
+import { createHash } from 'node:crypto';
+import { ObjectId } from 'mongodb';
+import { toJson } from '../../common/json.js';
+import { toNumber } from './numbers.js';
+
+const STATUS_WORDS = new Map([
+  [-6, 'orphaned'],
+  [-5, 'cancelled'],
+  [-4, 'waiting'],
+  [-2, 'queued'],
+  [-1, 'claimed'],
+  [0, 'running'],
+  [1, 'succeeded'],
+]);
+
+/** Any value as text: a string as it is, an id as hex, nothing as nothing, the rest as JSON. */
+export function text(value: unknown): string {
+  if (value === undefined || value === null) return '';
+  if (typeof value === 'string') return value;
+  if (value instanceof ObjectId) return value.toHexString();
+  if (typeof value === 'object' && '$oid' in value) return text(value.$oid);
+  return toJson(value);
+}
+
+export function json(value: unknown, pretty: unknown = false): string {
+  return toJson(value ?? null, { pretty: Boolean(pretty) });
+}
+
+export function clip(value: unknown, length = 120): string {
+  const whole = text(value);
+  if (whole.length <= length) return whole;
+  return `${whole.slice(0, length - 1).replace(/[\ud800-\udbff]$/, '')}…`;
+}
+
+/** One segment of a URL's path. */
+export function segment(value: unknown): string {
+  // The trip through UTF-8 replaces lone surrogates, which the encoder would throw on.
+  return encodeURIComponent(Buffer.from(text(value)).toString());
+}
+
+type Fields = Record<string, unknown> | null | undefined;
+
+/** `?a=1&b=2` from fields, with `changes` laid over them. Empty fields are left out. */
+export function query(fields: Fields, changes?: Fields): string {
+  const search = new URLSearchParams();
+  for (const [name, values] of Object.entries({ ...fields, ...changes })) {
+    for (const value of [values].flat().map(text)) {
+      if (value !== '') search.append(name, value);
+    }
+  }
+  return search.size > 0 ? `?${search.toString()}` : '';
+}
+
+/** One word of a shell command. */
+export function shell(value: unknown): string {
+  const word = text(value);
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** An element id that is the same in every rendering, so that live updates can follow it. */
+export function domId(value: unknown, prefix = 'id'): string {
+  return `${prefix}-${createHash('sha256').update(text(value)).digest('hex').slice(0, 12)}`;
+}
+
+/** The word for a task's status. A word stays as it is. */
+export function statusWord(status: unknown): string {
+  const code = toNumber(status);
+  if (code === undefined) return typeof status === 'string' ? clip(status, 30) : 'unknown';
+  return code >= 2 ? 'failed' : (STATUS_WORDS.get(code) ?? 'unknown');
+}

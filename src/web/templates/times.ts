@@ -1,0 +1,67 @@
+import { NOTHING, numeric, toNumber } from './numbers.js';
+
+const SECOND = 1000;
+const MINUTE = 60 * SECOND;
+const HOUR = 60 * MINUTE;
+const DAY = 24 * HOUR;
+
+// As milliseconds this is 1973, and as seconds the year 5138.
+const LARGEST_EPOCH_SECONDS = 1e11;
+const WITHOUT_ZONE = /^\d{4}-\d\d-\d\dT[\d:.]+$/;
+
+/** A date from a Date, ISO text (UTC unless it says otherwise), or seconds or milliseconds. */
+export function toDate(value: unknown): Date | undefined {
+  const date = new Date(epochMs(value));
+  return Number.isNaN(date.getTime()) ? undefined : date;
+}
+
+function epochMs(value: unknown): number {
+  const epoch = toNumber(value);
+  if (epoch !== undefined) return epoch < LARGEST_EPOCH_SECONDS ? epoch * SECOND : epoch;
+  if (typeof value === 'string') return Date.parse(WITHOUT_ZONE.test(value) ? `${value}Z` : value);
+  return value instanceof Date ? value.getTime() : NaN;
+}
+
+/** 2027-01-04T16:30:00.000Z, or nothing. */
+export function iso(value: unknown): string {
+  return toDate(value)?.toISOString() ?? '';
+}
+
+/** 2027-01-04 16:30:00 UTC */
+export function exact(value: unknown): string {
+  return iso(value).replace(/T(.{8}).*/, ' $1 UTC') || NOTHING;
+}
+
+/** Milliseconds from one time to another. */
+export function since(start: unknown, end: unknown): number | undefined {
+  return toNumber(epochMs(end) - epochMs(start));
+}
+
+/** 340 ms, 4.2 s, 3 min 20 s, 2 h 5 min, from milliseconds. */
+export const duration = numeric((ms) => {
+  if (ms < SECOND) return `${Math.max(Math.floor(ms), 0)} ms`;
+  if (ms < 10 * SECOND) return `${Math.floor(ms / 100) / 10} s`;
+  if (ms < MINUTE) return `${Math.floor(ms / SECOND)} s`;
+  if (ms < HOUR) return twoUnits(ms, [MINUTE, 'min'], [SECOND, 's']);
+  if (ms < DAY) return twoUnits(ms, [HOUR, 'h'], [MINUTE, 'min']);
+  return twoUnits(ms, [DAY, 'd'], [HOUR, 'h']);
+});
+
+type Unit = [ms: number, name: string];
+
+function twoUnits(ms: number, [large, largeName]: Unit, [small, smallName]: Unit): string {
+  const whole = `${Math.floor(ms / large)} ${largeName}`;
+  const rest = Math.floor((ms % large) / small);
+  return rest === 0 ? whole : `${whole} ${rest} ${smallName}`;
+}
+
+/** 3 min ago, in 2 h */
+export function relative(value: unknown, now: unknown = new Date()): string {
+  const ms = since(value, now);
+  if (ms === undefined) return NOTHING;
+  const distance = Math.abs(ms);
+  if (distance < SECOND) return 'just now';
+  const unit = [DAY, HOUR, MINUTE].find((size) => distance >= size) ?? SECOND;
+  const span = duration(Math.round(distance / unit) * unit);
+  return ms > 0 ? `${span} ago` : `in ${span}`;
+}
