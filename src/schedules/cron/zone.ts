@@ -1,0 +1,51 @@
+import { LRUCache } from 'lru-cache';
+
+// A wall time is what a zone's clocks show, held as the milliseconds of that reading in UTC.
+
+const DAY_MS = 86_400_000;
+
+const formats = new LRUCache<string, Intl.DateTimeFormat>({
+  max: 600,
+  memoMethod: (timeZone) =>
+    new Intl.DateTimeFormat('en-US', { timeZone, year: 'numeric', timeZoneName: 'longOffset' }),
+});
+
+function offsetAt(instant: number, zone: string): number {
+  const text = formats.memo(zone).format(instant);
+  const [, sign, hours = 0, minutes = 0, seconds = 0] =
+    /GMT(\D)(\d+):(\d+)(?::(\d+))?/.exec(text) ?? [];
+  const size = (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)) * 1000;
+  return sign === '+' ? size : -size;
+}
+
+export function wallTime(instant: number, zone: string): number {
+  return instant + offsetAt(instant, zone);
+}
+
+function readings(wall: number, zone: string): [number, number] {
+  return [wall - offsetAt(wall - DAY_MS, zone), wall - offsetAt(wall + DAY_MS, zone)];
+}
+
+/** When the clocks show a wall time: once, twice if they go back over it, never if they skip it. */
+export function passesOf(wall: number, zone: string): number[] {
+  const [byOldOffset, byNewOffset] = readings(wall, zone);
+  if (byOldOffset === byNewOffset) return [byOldOffset];
+  return [byOldOffset, byNewOffset].filter((instant) => wallTime(instant, zone) === wall);
+}
+
+/** The instant of the clock change that skips or repeats a wall time. */
+export function changeAround(wall: number, zone: string): number {
+  let [before, after] = readings(wall, zone).sort((a, b) => a - b);
+  const oldOffset = offsetAt(before, zone);
+  while (after - before > 1) {
+    const middle = Math.floor((before + after) / 2);
+    if (offsetAt(middle, zone) === oldOffset) before = middle;
+    else after = middle;
+  }
+  return after;
+}
+
+/** The first instant at which the clocks have reached a wall time. */
+export function instantOf(wall: number, zone: string): number {
+  return passesOf(wall, zone)[0] ?? changeAround(wall, zone);
+}

@@ -1,0 +1,98 @@
+import { z } from 'zod';
+import { flag, instant, integer, removable } from '../common/validate.js';
+import { timeZone } from '../config/values.js';
+import { count, cronText, jsonObject, period, retryDelay } from './values.js';
+
+export const MOST_TRIGGERS = 500;
+export const MOST_EXCLUSIONS = 500;
+
+export const triggerInput = z
+  .strictObject({
+    cron: cronText().optional(),
+    start: instant.optional(),
+    period: period.optional(),
+    iterations: integer('must be a whole number, 1 or more', 1).optional(),
+    end: instant.optional(),
+    zone: timeZone.optional(),
+    params: jsonObject.optional(),
+  })
+  .superRefine(({ cron, start, period, iterations, end }, check) => {
+    if (cron && (start ?? period ?? iterations ?? end)) {
+      check.addIssue('must have either cron, or start, period, iterations and end, but not both');
+    } else if (!cron && !start && !period) {
+      check.addIssue('must have a cron, a start or a period');
+    } else if (!period && (iterations ?? 1) > 1) {
+      check.addIssue('must have a period to run more than once');
+    } else if (start && end && end < start) {
+      check.addIssue('must not end before it starts');
+    }
+  });
+
+const exclusionInput = z
+  .strictObject({ from: instant, to: instant })
+  .refine(({ from, to }) => from < to, { error: 'must end after it starts' });
+
+/** What decides a schedule's times. */
+export const timingInput = z.object({
+  zone: timeZone.default('UTC'),
+  triggers: z
+    .array(triggerInput)
+    .min(1, { error: 'must hold at least one trigger' })
+    .max(MOST_TRIGGERS, { error: `must hold at most ${MOST_TRIGGERS} triggers` }),
+  exclusions: z
+    .array(exclusionInput)
+    .max(MOST_EXCLUSIONS, { error: `must hold at most ${MOST_EXCLUSIONS} windows` })
+    .transform((windows) => windows.toSorted((a, b) => a.from.getTime() - b.from.getTime()))
+    .default([]),
+});
+
+/** A schedule as the API, the library and the config file take it. */
+export const scheduleInput = z.strictObject({
+  key: z.string().trim().min(1, { error: 'must not be empty' }).max(230),
+  queue: z.string().min(1, { error: "must be a queue's name or id" }),
+  description: removable(z.string().max(1024)).optional(),
+  ...timingInput.shape,
+  params: jsonObject.default({}),
+  data: removable(jsonObject).optional(),
+  retention_days: removable(
+    integer('must be a number of days, or -1 for ever', -1, 36_500),
+  ).optional(),
+  active: flag.default(true),
+  reactivate_on_start: flag.default(false),
+  max_retries: count.default(3),
+  retry_delay: removable(retryDelay).default(null),
+});
+
+export type ScheduleInput = z.input<typeof scheduleInput>;
+
+export const OVERRIDES = [
+  'active',
+  'cron',
+  'reactivate_on_start',
+  'max_retries',
+  'retry_delay',
+  'fixed_next_run',
+] as const;
+
+export const overrideInput = z.strictObject({
+  active: flag.optional(),
+  cron: cronText().optional(),
+  reactivate_on_start: flag.optional(),
+  max_retries: count.optional(),
+  retry_delay: retryDelay.optional(),
+  fixed_next_run: instant.optional(),
+  remove_lock: flag.optional(),
+  reset: z.array(z.enum(OVERRIDES, { error: `must be one of ${OVERRIDES.join(', ')}` })).optional(),
+});
+
+export type OverrideInput = z.output<typeof overrideInput>;
+
+export const timeCount = integer('must be a whole number from 1 to 1000', 1, 1000);
+
+export const previewInput = z.object({
+  cron: z.string(),
+  dialect: z.enum(['quartz', 'unix'], { error: 'must be quartz or unix' }).optional(),
+  zone: removable(timeZone).optional(),
+  after: removable(instant).optional(),
+  count: removable(timeCount).optional(),
+});

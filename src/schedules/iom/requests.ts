@@ -1,0 +1,119 @@
+import { z } from 'zod';
+import { isObject } from '../../common/json.js';
+import { integer, validate } from '../../common/validate.js';
+import type { OverrideInput } from '../input.js';
+import type { ScheduleQuery } from '../query.js';
+import { count, cronText, retryDelay } from '../values.js';
+
+const RESETTABLE = {
+  active: 'active',
+  cron: 'cron',
+  reactivateOnStart: 'reactivate_on_start',
+  maxNoOfRetries: 'max_retries',
+  retryDelay: 'retry_delay',
+  fixedNextRun: 'fixed_next_run',
+} as const;
+
+const SORTABLE = {
+  id: 'id',
+  active: 'active',
+  key: 'key',
+  jobName: 'job_name',
+  lastRun: 'last_run',
+  lockedSince: 'locked_since',
+  retryCount: 'retry_count',
+  maxNoOfRetries: 'max_retries',
+  nextRetryDate: 'next_retry',
+} as const;
+
+function keyOf<Table extends object>(table: Table): z.ZodType<keyof Table & string> {
+  const names = Object.keys(table) as (keyof Table & string)[];
+  return z.literal(names, { error: `must be one of ${names.join(', ')}` });
+}
+
+const booleanError = { error: 'must be true or false' };
+const retriesError = { error: 'must be a whole number, 0 or more' };
+
+export const iomUpdate = z.object(
+  {
+    active: z.boolean(booleanError).optional(),
+    cron: cronText('quartz').optional(),
+    reactivateOnStart: z.boolean(booleanError).optional(),
+    maxNoOfRetries: z.int32(retriesError).min(0, retriesError).optional(),
+    retryDelay: retryDelay.optional(),
+    fixedNextRun: z.iso
+      .datetime({
+        offset: true,
+        error: 'must be a time with an offset, such as 2030-01-31T22:00:00Z',
+      })
+      .optional(),
+    removeLock: z.boolean(booleanError).optional(),
+    resetList: z.array(keyOf(RESETTABLE), { error: 'must be a list of names' }).default([]),
+  },
+  { error: 'must be a JSON object' },
+);
+
+/** A `ScheduleUpdate` in our own terms. */
+export function readIomUpdate(body: unknown): OverrideInput {
+  const update = validate(iomUpdate, withoutIgnored(body), 'the body');
+  return {
+    active: update.active,
+    cron: update.cron,
+    reactivate_on_start: update.reactivateOnStart,
+    max_retries: update.maxNoOfRetries,
+    retry_delay: update.retryDelay,
+    fixed_next_run: update.fixedNextRun ? new Date(update.fixedNextRun) : undefined,
+    remove_lock: update.removeLock,
+    reset: update.resetList.map((name) => RESETTABLE[name]),
+  };
+}
+
+/** Nulls, and values that `resetList` beats, are not even checked. */
+function withoutIgnored(body: unknown): unknown {
+  if (!isObject(body)) return body;
+  const beaten = new Set<unknown>(Array.isArray(body.resetList) ? body.resetList : []);
+  beaten.delete('resetList');
+  const kept = Object.entries(body).filter(([name, value]) => value !== null && !beaten.has(name));
+  return Object.fromEntries(kept);
+}
+
+export const iomId = integer('must be a whole number', -(2 ** 53 - 1), 2 ** 53 - 1);
+
+const word = z.stringbool({ truthy: ['true'], falsy: ['false'], ...booleanError }).optional();
+
+function repeated<Item>(item: z.ZodType<Item>): z.ZodOptional<z.ZodType<Item[]>> {
+  return z.preprocess((value) => [value].flat(), z.array(item)).optional();
+}
+
+const listFields = {
+  active: word,
+  isLocked: word,
+  ids: repeated(iomId),
+  jobNames: repeated(z.string()),
+  keys: repeated(z.string()),
+  orderBy: keyOf(SORTABLE).default('lastRun'),
+  sortDirection: z.enum(['ASC', 'DESC'], { error: 'must be ASC or DESC' }).default('ASC'),
+  limit: count.default(1000),
+  offset: count.default(0),
+};
+
+export const iomStateQuery = z.object({ ...listFields, stopped: word });
+export const iomConfigQuery = z.object({ ...listFields, willRetry: word });
+
+type IomQuery = z.output<typeof iomStateQuery> & z.output<typeof iomConfigQuery>;
+
+export function toScheduleQuery(query: IomQuery): ScheduleQuery {
+  return {
+    active: query.active,
+    locked: query.isLocked,
+    stopped: query.stopped,
+    will_retry: query.willRetry,
+    ids: query.ids,
+    job_names: query.jobNames,
+    keys: query.keys,
+    sort: SORTABLE[query.orderBy],
+    order: query.sortDirection === 'ASC' ? 'asc' : 'desc',
+    limit: query.limit,
+    offset: query.offset,
+  };
+}

@@ -1,0 +1,93 @@
+import { MaxKey, type Document, type Filter, type ObjectId } from 'mongodb';
+import type { Context } from '../database/context.js';
+import type { ScheduleStatus } from './schedule.js';
+import { scheduleCollection, type StoredSchedule } from './store.js';
+
+export const SORT_FIELDS = {
+  id: '_id',
+  key: 'key',
+  job_name: 'job_name',
+  status: 'summary.status',
+  active: 'summary.active',
+  max_retries: 'summary.max_retries',
+  next_run: 'summary.next_run',
+  last_run: 'state.last_run',
+  locked_since: 'state.lock.since',
+  retry_count: 'state.retry_count',
+  next_retry: 'state.retry.due',
+};
+
+/** Every condition must hold, and a list matches any of its values. */
+export interface ScheduleQuery {
+  /** Text within the key, the description or the job's name, in any case. */
+  search?: string;
+  status?: ScheduleStatus;
+  queue?: ObjectId;
+  ids?: number[];
+  keys?: string[];
+  job_names?: string[];
+  active?: boolean;
+  stopped?: boolean;
+  locked?: boolean;
+  will_retry?: boolean;
+  /** Whether it has failed since its last success. */
+  failing?: boolean;
+  sort?: keyof typeof SORT_FIELDS;
+  order?: 'asc' | 'desc';
+  limit?: number;
+  offset?: number;
+}
+
+function toFilter(query: ScheduleQuery): Filter<StoredSchedule> {
+  const { search, ids, keys, job_names, locked, will_retry, failing } = query;
+  const text = search && {
+    $regex: search.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replaceAll('\0', '\\x00'),
+    $options: 'i',
+  };
+  const conditions: Document = {
+    $or: text ? [{ key: text }, { description: text }, { job_name: text }] : undefined,
+    _id: ids && { $in: ids },
+    key: keys && { $in: keys },
+    job_name: job_names && { $in: job_names },
+    queue: query.queue,
+    'summary.status': query.status,
+    'summary.active': query.active,
+    'summary.stopped': query.stopped,
+    'state.lock': locked === undefined ? undefined : { $exists: locked },
+    'state.retry': will_retry === undefined ? undefined : { $exists: will_retry },
+    'state.retry_count': failing === undefined ? undefined : { [failing ? '$gt' : '$eq']: 0 },
+  };
+  return Object.fromEntries(Object.entries(conditions).filter(([, value]) => value !== undefined));
+}
+
+/** One page of schedules, and how many match in all. A missing value sorts as the largest. */
+export async function listSchedules(
+  context: Context,
+  query: ScheduleQuery = {},
+): Promise<{ total: number; schedules: StoredSchedule[] }> {
+  const { sort = 'id', order = 'asc', limit = 1000, offset = 0 } = query;
+  const collection = scheduleCollection(context);
+  const options = { maxTimeMS: context.config.query_timeout };
+  const filter = toFilter(query);
+  const direction = order === 'asc' ? 1 : -1;
+
+  const ordering =
+    sort === 'id'
+      ? [{ $sort: { _id: direction } }]
+      : [
+          { $set: { rank: { $ifNull: [`$${SORT_FIELDS[sort]}`, new MaxKey()] } } },
+          { $sort: { rank: direction, _id: 1 } },
+        ];
+  const pipeline = [
+    { $match: filter },
+    ...ordering,
+    { $skip: offset },
+    { $limit: limit },
+    { $unset: 'rank' },
+  ];
+  const [total, schedules] = await Promise.all([
+    collection.countDocuments(filter, options),
+    limit === 0 ? [] : collection.aggregate<StoredSchedule>(pipeline, options).toArray(),
+  ]);
+  return { total, schedules };
+}

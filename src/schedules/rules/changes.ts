@@ -1,0 +1,97 @@
+import { UserError } from '../../common/errors.js';
+import type { OverrideInput } from '../input.js';
+import type { Run, Schedule, State } from '../schedule.js';
+import { carryCursors } from './cursors.js';
+import { reconcile } from './reconcile.js';
+import { isExhausted, isWithdrawn, settingsOf } from './settings.js';
+
+// What people, programs and the config file can do to a schedule. None of it stops a running task.
+
+const MOST_REQUESTS = 100;
+
+/** The schedule's present state forbids what was asked. */
+export class ScheduleConflict extends UserError {
+  override readonly status = 409;
+}
+
+export function register(fields: Omit<Schedule, 'runtime' | 'state'>): Schedule {
+  const state: State = { cursors: [], requests: [], retry_count: 0, cancelled: false, recent: [] };
+  const schedule = { ...fields, runtime: {}, state };
+  return withState(schedule, { cursors: carryCursors(undefined, schedule, fields.created) });
+}
+
+/** Replaces configured values. The id, the runtime values and the state stay. */
+export function redefine(schedule: Schedule, fields: Partial<Schedule>, now: Date): Schedule {
+  return reconcile(schedule, { ...schedule, ...fields }, now);
+}
+
+/** Sets and resets runtime values. A reset wins over a value. */
+export function override(schedule: Schedule, input: OverrideInput, now: Date): Schedule {
+  const { reset = [], remove_lock, ...values } = input;
+  const given = Object.entries(values).filter(([, value]) => value !== undefined);
+  const runtime = { ...schedule.runtime, ...Object.fromEntries(given) };
+  for (const name of reset) delete runtime[name];
+
+  const state = { ...schedule.state };
+  if (remove_lock) {
+    // The retry in hand has started, and must not start a second time.
+    if (state.lock?.cause === 'retry') delete state.retry;
+    delete state.lock;
+  }
+  return reconcile(schedule, { ...schedule, runtime, state }, now);
+}
+
+export function hold(schedule: Schedule, now: Date): Schedule {
+  refuseIfWithdrawn(schedule);
+  return override(schedule, { active: false }, now);
+}
+
+export function release(schedule: Schedule, now: Date): Schedule {
+  refuseIfWithdrawn(schedule);
+  const active = { ...schedule, runtime: { ...schedule.runtime, active: true } };
+  return reconcile(schedule, withState(active, { retry_count: 0 }), now);
+}
+
+export function cancel(schedule: Schedule, now: Date): Schedule {
+  return reconcile(schedule, withState(schedule, { cancelled: true }), now);
+}
+
+/** What a scheduler's start does to a schedule that failures have put on hold. */
+export function reactivate(schedule: Schedule, now: Date): Schedule {
+  if (!isExhausted(schedule) || !settingsOf(schedule).reactivate_on_start) return schedule;
+  return reconcile(schedule, withState(schedule, { retry_count: 0 }), now);
+}
+
+/**
+ * Asks for a run as soon as the run in hand, if any, has ended: a new one, or an earlier one again.
+ * Asking again for a run that is still to come changes nothing.
+ */
+export function requestRun(
+  schedule: Schedule,
+  now: Date,
+  earlier?: Required<Pick<Run, 'retry_of' | 'params'>>,
+): Schedule {
+  refuseIfWithdrawn(schedule);
+  const { key, params, state } = schedule;
+  if (!settingsOf(schedule).active) {
+    throw new ScheduleConflict(`The schedule ${key} is on hold. Release it first.`);
+  }
+
+  const coming = earlier && state.lock ? [state.lock, ...state.requests] : state.requests;
+  if (coming.some((run) => String(run.retry_of) === String(earlier?.retry_of))) return schedule;
+  if (state.requests.length >= MOST_REQUESTS) {
+    throw new ScheduleConflict(`The schedule ${key} already has ${MOST_REQUESTS} runs waiting.`);
+  }
+  const request: Run = { cause: 'manual', due: now, params, ...earlier };
+  return withState(schedule, { requests: [...state.requests, request] });
+}
+
+function refuseIfWithdrawn(schedule: Schedule): void {
+  if (!isWithdrawn(schedule)) return;
+  const why = schedule.state.cancelled ? 'is cancelled' : 'is no longer in the config file';
+  throw new ScheduleConflict(`The schedule ${schedule.key} ${why}.`);
+}
+
+function withState(schedule: Schedule, changes: Partial<State>): Schedule {
+  return { ...schedule, state: { ...schedule.state, ...changes } };
+}

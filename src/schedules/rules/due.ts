@@ -1,0 +1,84 @@
+import type { Run, Schedule, ScheduleStatus } from '../schedule.js';
+import { tracksOf } from './cursors.js';
+import { isExhausted, isStopped, isWithdrawn, settingsOf } from './settings.js';
+import { firstAllowed, listTimes, mergeTimelines } from './times.js';
+
+/** What a schedule does next, and from when. With no `run`, it only notes a time that it let pass. */
+export interface Step {
+  at: Date;
+  run?: Run;
+}
+
+/** The due rule. The first line that applies decides. */
+export function nextStep(schedule: Schedule, now: Date): Step | undefined {
+  const { state, runtime, params } = schedule;
+  if (isWithdrawn(schedule) || !settingsOf(schedule).active || state.lock) return undefined;
+
+  const [request] = state.requests;
+  if (request) return { at: request.due, run: request };
+
+  const fixed = runtime.fixed_next_run;
+  if (fixed) return { at: fixed, run: { cause: 'fixed', due: fixed, params } };
+
+  const firing = earliestFiring(schedule);
+  if (isExhausted(schedule)) return firing && { at: firing.due };
+
+  const run = state.retry ?? firing;
+  return run && { at: outsideExclusions(schedule, run.due, now), run };
+}
+
+/** Of two triggers with the same time, the first listed goes first. */
+function earliestFiring(schedule: Schedule): Run | undefined {
+  let first: Run | undefined;
+  for (const { next, params } of tracksOf(schedule)) {
+    if (next && (!first || next < first.due)) first = { cause: 'trigger', due: next, params };
+  }
+  return first;
+}
+
+/** A run that is late may find that an exclusion has begun since it fell due. */
+function outsideExclusions({ exclusions }: Schedule, due: Date, now: Date): Date {
+  const allowed = firstAllowed(due > now ? due : now, exclusions);
+  return allowed > now ? allowed : firstAllowed(due, exclusions);
+}
+
+/** When the next run is to start, or to follow the run in hand. */
+export function nextRunOf(schedule: Schedule, now: Date): Date | undefined {
+  const { lock, retry, ...state } = schedule.state;
+  // The outcome of the run in hand replaces the retry.
+  const step = nextStep({ ...schedule, state: lock ? state : { ...state, retry } }, now);
+  return step?.run && step.at;
+}
+
+export function statusOf(schedule: Schedule, now: Date): ScheduleStatus {
+  if (isWithdrawn(schedule)) return 'finished';
+
+  const { state, runtime } = schedule;
+  const stopped = isStopped(schedule);
+  const hasTimesLeft = tracksOf(schedule).some(({ next, timeline }) =>
+    // A stopped schedule drops the times that pass.
+    stopped && next && next <= now ? timeline(now.getTime()) !== undefined : next !== null,
+  );
+  const pending = state.lock ?? state.retry ?? state.requests[0] ?? runtime.fixed_next_run;
+  if (!hasTimesLeft && !pending) return 'finished';
+  return stopped ? 'hold' : 'active';
+}
+
+/** The times at which the triggers fire in a window, whatever the schedule's state. */
+export function triggerTimes(
+  schedule: Schedule,
+  window: { after: Date; until?: Date; count: number },
+): Date[] {
+  const timeline = mergeTimelines(tracksOf(schedule).map((track) => track.timeline));
+  const { after, until, count } = window;
+  const times = listTimes(timeline, { after: after.getTime(), until: until?.getTime(), count });
+  return times.map((time) => new Date(time));
+}
+
+/** The coming runs, supposing that each succeeds at once. */
+export function upcomingRuns(schedule: Schedule, now: Date, count: number): Date[] {
+  const first = nextRunOf(schedule, now);
+  if (!first) return [];
+  const after = first > now ? first : now;
+  return [first, ...triggerTimes(schedule, { after, count: count - 1 })];
+}

@@ -1,0 +1,125 @@
+import type { ObjectId } from 'mongodb';
+
+export type Params = Record<string, unknown>;
+
+/** Either `cron`, or a recurring entry made of the next four fields. */
+export interface Trigger {
+  cron?: string;
+  /** Without it, the first run comes one period after the trigger was saved. */
+  start?: Date;
+  /** A duration. Without it the trigger fires once. */
+  period?: string;
+  iterations?: number;
+  end?: Date;
+  zone?: string;
+  params?: Params;
+}
+
+/** Nothing runs from `from` up to, but not including, `to`. */
+export interface Exclusion {
+  from: Date;
+  to: Date;
+}
+
+/** The settings that have a configured value and may have a runtime one over it. */
+export interface Settings {
+  active: boolean;
+  reactivate_on_start: boolean;
+  max_retries: number;
+  /** Null leaves a failed schedule to wait for its next trigger time. */
+  retry_delay: string | null;
+}
+
+export interface Overrides extends Partial<Settings> {
+  /** Replaces all the triggers. */
+  cron?: string;
+  fixed_next_run?: Date;
+}
+
+/** What a schedule's author wrote. */
+export interface Definition {
+  key: string;
+  description?: string;
+  queue: ObjectId;
+  zone: string;
+  params: Params;
+  triggers: Trigger[];
+  exclusions: Exclusion[];
+  /** 0 keeps no runs, and -1 keeps them for ever. */
+  retention_days?: number;
+  /** The author's own notes, which Batchyard stores and never reads. */
+  data?: Params;
+  configured: Settings;
+}
+
+/** How far one trigger has got. */
+export interface Cursor {
+  since: Date;
+  /** Its earliest time that has been neither run nor dropped, or null when none is left. */
+  next: Date | null;
+}
+
+export type Cause = 'trigger' | 'catch_up' | 'retry' | 'fixed' | 'manual';
+
+/** The trigger times that one catch-up run stands for. Counting stops early, and sets `more`. */
+export interface Missed {
+  count: number;
+  more: boolean;
+  from: Date;
+}
+
+export interface Run {
+  cause: Cause;
+  due: Date;
+  params: Params;
+  missed?: Missed;
+  /** The earlier run that this one repeats. */
+  retry_of?: ObjectId;
+}
+
+/** The run in hand. It holds all that any scheduler needs to insert its task. */
+export interface Lock extends Run {
+  task: ObjectId;
+  queue: ObjectId;
+  since: Date;
+  /** Once this is set, a task that cannot be found was deleted, and is not inserted again. */
+  inserted: boolean;
+}
+
+export type Outcome = 'succeeded' | 'failed' | 'orphaned' | 'cancelled';
+
+export interface PastRun extends Omit<Run, 'params'> {
+  task: ObjectId;
+  outcome: Outcome;
+  ended: Date;
+}
+
+export interface State {
+  /** One for each trigger in force. */
+  cursors: Cursor[];
+  /** Runs that an operator has asked for, oldest first. */
+  requests: Run[];
+  lock?: Lock;
+  last_run?: Date;
+  /** Failures since the last success. */
+  retry_count: number;
+  retry?: Run;
+  cancelled: boolean;
+  /** Newest first. */
+  recent: PastRun[];
+}
+
+export interface Schedule extends Definition {
+  _id: number;
+  guid: string;
+  /** The name of the queue's plugin, and a number that always stands for that name. */
+  job_name: string;
+  config_id: number;
+  /** `removed` was in the config file and is no longer. It keeps its state in case it returns. */
+  source: 'api' | 'config' | 'removed';
+  created: Date;
+  runtime: Overrides;
+  state: State;
+}
+
+export type ScheduleStatus = 'active' | 'hold' | 'finished';

@@ -1,0 +1,96 @@
+import { BSON, type Collection } from 'mongodb';
+import { NotFound } from '../common/errors.js';
+import type { Context } from '../database/context.js';
+import { PREFIX } from '../database/database.js';
+import { nextRunOf, nextStep, statusOf } from './rules/due.js';
+import { isStopped, isWithdrawn, settingsOf } from './rules/settings.js';
+import type { Outcome, Schedule, ScheduleStatus } from './schedule.js';
+
+/** Worked out from the rest at every write, for queries to use. */
+export interface Summary {
+  status: ScheduleStatus;
+  active: boolean;
+  /** Inactive, cancelled, or on hold after too many failures. */
+  stopped: boolean;
+  max_retries: number;
+  last_outcome?: Outcome;
+  next_run?: Date;
+  /** When a scheduler next has something to do. Absent while a run holds the lock. */
+  wake_at?: Date;
+}
+
+export interface StoredSchedule extends Schedule {
+  summary: Summary;
+  /** Goes up at every write, and every write requires the version that was read. */
+  version: number;
+}
+
+export function scheduleCollection({ db }: Context): Collection<StoredSchedule> {
+  return db.collection(`${PREFIX}schedules`);
+}
+
+export function toStored(schedule: Schedule, version: number, now: Date): StoredSchedule {
+  const { active, max_retries } = settingsOf(schedule);
+  const summary = {
+    status: statusOf(schedule, now),
+    active,
+    stopped: isStopped(schedule) || isWithdrawn(schedule),
+    max_retries,
+    last_outcome: schedule.state.recent[0]?.outcome,
+    next_run: nextRunOf(schedule, now),
+    wake_at: nextStep(schedule, now)?.at,
+  };
+  return { ...schedule, summary, version };
+}
+
+/** `id` may be the digits of a URL. */
+export async function getSchedule(context: Context, id: number | string): Promise<StoredSchedule> {
+  const _id = /^\d{1,15}$/.test(String(id)) ? Number(id) : 0;
+  const schedule = await scheduleCollection(context).findOne({ _id });
+  if (!schedule) throw new NotFound(`There is no schedule with the id ${String(id).slice(0, 40)}.`);
+  return schedule;
+}
+
+export type Rule = (schedule: StoredSchedule, now: Date) => Schedule | Promise<Schedule>;
+
+export interface Revision {
+  before: StoredSchedule;
+  after: StoredSchedule;
+}
+
+/** What a rule makes of a schedule, or undefined if it changes nothing. */
+export function revise(before: StoredSchedule, next: Schedule, now: Date): Revision | undefined {
+  const after = toStored(next, before.version, now);
+  const bytes = (document: StoredSchedule): Uint8Array =>
+    BSON.serialize(document, { ignoreUndefined: true });
+  if (Buffer.compare(bytes(before), bytes(after)) === 0) return undefined;
+  return { before, after: { ...after, version: before.version + 1 } };
+}
+
+/** Writes each revision unless another process wrote first. Answers whether all were written. */
+export async function saveRevisions(context: Context, revisions: Revision[]): Promise<boolean> {
+  if (revisions.length === 0) return true;
+  const writes = revisions.map(({ before: { _id, version }, after }) => ({
+    replaceOne: { filter: { _id, version }, replacement: after },
+  }));
+  const { matchedCount } = await scheduleCollection(context).bulkWrite(writes, { ordered: false });
+  return matchedCount === revisions.length;
+}
+
+/** Applies a rule to the schedule as it is stored, starting again if another process was first. */
+export async function changeSchedule(
+  context: Context,
+  id: number | string,
+  rule: Rule,
+): Promise<Revision> {
+  for (;;) {
+    const before = await getSchedule(context, id);
+    const now = context.clock.now();
+    const revision = revise(before, await rule(before, now), now);
+    if (!revision) return { before, after: before };
+    if (await saveRevisions(context, [revision])) {
+      context.signals.send('schedules');
+      return revision;
+    }
+  }
+}
