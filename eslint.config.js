@@ -42,5 +42,8 @@ export default typescript.config(
   },
   ...layerRules,
   { files: ['test/**'], languageOptions: { globals: globals.jest } },
-  { files: ['public/**', 'test/browser/**'], languageOptions: { globals: globals.browser } },
+  {
+    files: ['public/**', 'test/browser/**', 'test/support/browser.js'],
+    languageOptions: { globals: globals.browser },
+  },
 );

@@ -4,8 +4,8 @@ export interface BatcherOptions<Item> {
   /** How long the first item waits for company. By default, until the event loop has turned. */
   delayMs?: number;
   maxItems?: number;
-  maxBytes?: number;
-  bytesOf?: (item: Item) => number;
+  maxWeight?: number;
+  weightOf?: (item: Item) => number;
 }
 
 interface Entry<Item, Result> {
@@ -65,12 +65,12 @@ export class Batcher<Item, Result = void> {
   }
 
   private take(): Entry<Item, Result>[] {
-    const { maxItems = Infinity, maxBytes = Infinity, bytesOf } = this.options;
+    const { maxItems = Infinity, maxWeight = Infinity, weightOf } = this.options;
     let count = 0;
-    let bytes = 0;
+    let weight = 0;
     for (const { item } of this.waiting) {
-      bytes += bytesOf?.(item) ?? 0;
-      if (count > 0 && (count >= maxItems || bytes > maxBytes)) break;
+      weight += weightOf?.(item) ?? 0;
+      if (count > 0 && (count >= maxItems || weight > maxWeight)) break;
       count += 1;
     }
     return this.waiting.splice(0, count);

@@ -21,7 +21,9 @@ export function parseNumber(text: string): number | bigint {
   if (isInteger(text)) {
     if (Number.isSafeInteger(number)) return number;
     if (text.length <= 20 && BigInt.asIntN(64, BigInt(text)) === BigInt(text)) return BigInt(text);
-    throw new UserError(`the integer ${text.slice(0, 40)} does not fit in 64 bits; send it as text`);
+    throw new UserError(
+      `the integer ${text.slice(0, 40)} does not fit in 64 bits; send it as text`,
+    );
   }
   const digits = text.replace(/[eE].*|[-.]/g, '').replace(/^0+/, '');
   const isLost = /[1-9]/.test(digits.slice(DOUBLE_DIGITS));

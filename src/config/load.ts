@@ -16,7 +16,6 @@ const REPLACED_KEYS = new Map([
 function readSettings(file: string): Record<string, unknown> {
   let settings: unknown;
   try {
-    
     settings = parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) ?? {};
   } catch (error) {
     // The later lines quote the file, which may hold a password.

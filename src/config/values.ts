@@ -14,7 +14,11 @@ export function pathFrom(directory: string): z.ZodType<string, string> {
 /** Text given in place, or as `{env: NAME}` or `{file: PATH}` to keep it out of the config. */
 export function secretFrom(directory: string): z.ZodType<string> {
   const source = z.union(
-    [z.string(), z.strictObject({ env: z.string() }), z.strictObject({ file: pathFrom(directory) })],
+    [
+      z.string(),
+      z.strictObject({ env: z.string() }),
+      z.strictObject({ file: pathFrom(directory) }),
+    ],
     { error: 'must be text, {"env": NAME} or {"file": PATH}' },
   );
   return source.transform((value, check) => {

@@ -12,6 +12,14 @@ export interface Actor {
   address?: string | undefined;
 }
 
+/** How a long piece of work and the request that waits for it keep each other informed. */
+export interface Caller {
+  /** It has gone, or has been told to try again, so nothing more should be started for it. */
+  hasLeft: boolean;
+  /** The work is half done, so it should wait through an outage for the true result. */
+  mustWait: boolean;
+}
+
 /** What every domain function takes first. */
 export interface Context {
   config: Config;
@@ -20,6 +28,7 @@ export interface Context {
   signals: Signals;
   log: Log;
   actor?: Actor | undefined;
+  caller?: Caller | undefined;
 }
 
 /** One `create`d value per connection, shared by all its requests: a batcher or a cache. */
@@ -28,7 +37,9 @@ export function perConnection<Value>(
 ): (context: Context) => Value {
   const values = new WeakMap<Database, Value>();
   return (context) => {
-    if (!values.has(context.db)) values.set(context.db, create({ ...context, actor: undefined }));
+    if (!values.has(context.db)) {
+      values.set(context.db, create({ ...context, actor: undefined, caller: undefined }));
+    }
     return values.get(context.db) as Value;
   };
 }

@@ -9,7 +9,9 @@ const DISBATCH_COLLECTIONS = ['queues', 'nodes', 'tasks', 'tasks.files', 'tasks.
 export const UNJOURNALED = { writeConcern: { w: 1, journal: false } } as const;
 
 export function isInternalCollection(name: string): boolean {
-  return name.startsWith('system.') || name.startsWith(PREFIX) || DISBATCH_COLLECTIONS.includes(name);
+  return (
+    name.startsWith('system.') || name.startsWith(PREFIX) || DISBATCH_COLLECTIONS.includes(name)
+  );
 }
 
 export class Database {

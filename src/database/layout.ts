@@ -1,4 +1,4 @@
-import { MongoServerError, type IndexDescription } from 'mongodb';
+import { MongoServerError, type Document, type IndexDescription } from 'mongodb';
 import { messageOf } from '../common/errors.js';
 import type { Log } from '../common/log.js';
 import type { Config } from '../config/schema.js';
@@ -22,6 +22,11 @@ export const BY_NODE = { node: 1, status: 1, queue: 1, _id: 1 };
 export const BY_PRIORITY = { queue: 1, priority: -1, _id: 1 };
 export const BY_RUN_AT = { run_at: 1 };
 export const BY_CAUSE = { queue: 1, cause: 1, _id: 1 };
+
+/** Query options that name an index of `tasks`, which spares the planner from trying the others. */
+export function hint(db: Database, index: Document): { hint?: Document } {
+  return db.hasTaskIndexes ? { hint: index } : {};
+}
 
 const present = { $exists: true };
 
@@ -47,6 +52,13 @@ const OTHER_INDEXES: Record<string, IndexDescription[]> = {
   nodes: [{ key: { node: 1 }, unique: true }],
   'tasks.files': [{ key: { filename: 1, 'metadata.task_id': 1 } }],
   'tasks.chunks': [{ key: { files_id: 1, n: 1 }, unique: true }],
+  [`${PREFIX}schedules`]: [
+    { key: { 'summary.wake_at': 1 }, sparse: true },
+    { key: { 'state.lock.task': 1, 'state.lock.inserted': 1 }, sparse: true },
+    { key: { 'state.retry_count': 1 } },
+    { key: { 'origin.key': 1 }, unique: true, sparse: true },
+  ],
+  [`${PREFIX}jobs`]: [{ key: { name: 1 }, unique: true }],
   [`${PREFIX}causes`]: [{ key: { queue: 1, count: -1 } }],
   [`${PREFIX}activity`]: [
     { key: { span: 1, at: 1 } },

@@ -8,7 +8,7 @@ import { PREFIX, UNJOURNALED, type Database } from './database.js';
 
 export const SIGNALS = `${PREFIX}signals`;
 
-/** What changed. The key of `tasks` and `slots` is the queue's id. */
+/** What changed. The key of `tasks` and `slots` is a queue's id; of `schedules`, a schedule's. */
 export type Topic =
   | 'tasks' // some are ready to claim
   | 'waiting' // some have a new time to run at
@@ -68,7 +68,10 @@ export class Signals implements Running {
   }
 
   private async follow(): Promise<number> {
-    this.cursor = this.collection.find({}, { tailable: true, awaitData: true, maxAwaitTimeMS: 30_000 });
+    this.cursor = this.collection.find(
+      {},
+      { tailable: true, awaitData: true, maxAwaitTimeMS: 30_000 },
+    );
     for await (const { sender, signals } of this.cursor) {
       if (sender === this.sender) continue;
       for (const [topic, key] of signals) this.listeners.emit(topic, key);
@@ -77,4 +80,15 @@ export class Signals implements Running {
     if (!this.cursor.killed) await this.write([]);
     return 50;
   }
+}
+
+/** Wakes `duty` at each of `topics`, until the answer is stopped, which stops the duty too. */
+export function listening(signals: Signals, topics: Topic[], duty: Duty): Running {
+  const listeners = topics.map((topic) => signals.on(topic, duty.wake));
+  return {
+    stop: () => {
+      for (const stopListening of listeners) stopListening();
+      return duty.stop();
+    },
+  };
 }

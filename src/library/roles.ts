@@ -1,0 +1,46 @@
+import { startBalancer } from '../balance/balancer.js';
+import type { Running } from '../common/duty.js';
+import { Shutdown } from '../common/shutdown.js';
+import type { Context } from '../database/context.js';
+import { startSamplingBacklog } from '../queues/backlog-duty.js';
+import { createConfiguredQueues } from '../queues/changes.js';
+import { startRecounting } from '../queues/recount-duty.js';
+import { startPromoting } from '../tasks/promote-duty.js';
+import { startRetention } from '../tasks/retention-duty.js';
+import { startScheduler } from '../schedules/scheduler.js';
+import { createApp } from '../web/app.js';
+import { listen } from '../web/listen.js';
+
+export interface Roles extends Running {
+  /** Where the console is, with the web role. */
+  url?: string | undefined;
+  /** Loads the plugins' code anew for tasks that start from now on. */
+  reloadPlugins(): void;
+  /** Ends the grace period of a stop. */
+  interrupt(): void;
+}
+
+/** Every process does these, whatever its roles, so they go on while any is left. */
+const HOUSEKEEPING = [startPromoting, startRecounting, startRetention, startSamplingBacklog];
+
+/** Starts the config's `roles`. They stop in reverse, so the console sees the node drain. */
+export async function startRoles(context: Context): Promise<Roles> {
+  const { config } = context;
+  const shutdown = new Shutdown();
+  return shutdown.onFailure(async () => {
+    await createConfiguredQueues(context);
+    for (const start of HOUSEKEEPING) shutdown.own(start(context));
+
+    const app = config.roles.includes('web') ? await createApp(context) : undefined;
+    const listener = app && shutdown.own(await listen(app, config));
+    if (config.roles.includes('balancer')) shutdown.own(await startBalancer(context));
+    if (config.roles.includes('scheduler')) shutdown.own(await startScheduler(context));
+
+    return {
+      url: listener?.url,
+      reloadPlugins: () => undefined,
+      interrupt: () => undefined,
+      stop: () => shutdown.stop(),
+    };
+  });
+}

@@ -1,0 +1,56 @@
+import type { Collection } from 'mongodb';
+import type { Context } from '../database/context.js';
+import { PREFIX } from '../database/database.js';
+import type { Queue } from '../queues/queue.js';
+
+/** What a process tells the others about itself. */
+export interface Profile {
+  node: string;
+  host: string;
+  pid: number;
+  /** The plugins that it can run. */
+  plugins: string[];
+  /** Those that it is configured for but could not load. */
+  broken_plugins: { name: string; error: string }[];
+  activequeues: string[];
+  ignorequeues: string[];
+  /** It has been told to shut down, and takes no new tasks. */
+  stopping: boolean;
+}
+
+/** A process's right to hold tasks. A clean shutdown deletes it. */
+export interface Lease extends Profile {
+  /** New at each start, and after each loss. Claim tokens begin with it. */
+  _id: string;
+  started: Date;
+  expires: Date;
+  /** When another process found it expired. A lost lease is never renewed. */
+  lost_at?: Date;
+}
+
+export function leaseCollection({ db }: Context): Collection<Lease> {
+  return db.collection(`${PREFIX}leases`);
+}
+
+/** The leases of processes that have been heard from lately. */
+export function liveLeases(context: Context): Promise<Lease[]> {
+  const filter = { lost_at: { $exists: false }, expires: { $gt: context.clock.now() } };
+  return leaseCollection(context).find(filter).toArray();
+}
+
+export function claimToken(lease: string, sequence: number): string {
+  return `${lease}:${sequence}`;
+}
+
+export function leaseOfClaim(claim: unknown): string {
+  return String(claim).split(':', 1).join('');
+}
+
+/** Whether a process takes tasks from `queue`. The lists hold ids or names. */
+export function serves(profile: Profile, queue: Queue): boolean {
+  const isListed = (list: string[]): boolean =>
+    list.includes(String(queue._id)) || list.includes(queue.name);
+  if (profile.stopping || !profile.plugins.includes(queue.plugin)) return false;
+  if (isListed(profile.ignorequeues)) return false;
+  return profile.activequeues.length === 0 || isListed(profile.activequeues);
+}

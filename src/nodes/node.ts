@@ -1,0 +1,94 @@
+import type { Collection, ObjectId } from 'mongodb';
+import { z } from 'zod';
+import { recordChange } from '../audit/record.js';
+import { NotFound, UserError } from '../common/errors.js';
+import { flag, integer, validate } from '../common/validate.js';
+import type { Context } from '../database/context.js';
+import { parseId, readLimit } from '../database/expressions.js';
+import { leaseCollection } from './leases.js';
+import type { Slots } from './slots.js';
+
+/** A host by its name, which several processes may share. Perl nodes have one too. */
+export interface Node {
+  _id: ObjectId;
+  node: string;
+  /** The latest heartbeat. */
+  timestamp: Date;
+  maxthreads?: unknown;
+  /** It takes no new tasks. Perl nodes ignore this. */
+  draining?: boolean;
+  /** When the latest of our processes under this name shut down cleanly. */
+  stopped_at?: Date;
+  slots?: Slots;
+}
+
+export const nodeSettings = z
+  .strictObject({
+    maxthreads: integer('must be a non-negative integer or null').nullable(),
+    draining: flag,
+  })
+  .partial();
+
+export function nodeCollection({ db }: Context): Collection<Node> {
+  return db.collection('nodes');
+}
+
+/** In order of name. */
+export function allNodes(context: Context): Promise<Node[]> {
+  return nodeCollection(context).find().sort({ node: 1 }).toArray();
+}
+
+/** The node with that id, or else with that name. */
+export async function getNode(context: Context, reference: string): Promise<Node> {
+  const nodes = nodeCollection(context);
+  const id = parseId(reference);
+  const node =
+    (id && (await nodes.findOne({ _id: id }))) ?? (await nodes.findOne({ node: reference }));
+  if (!node) throw new NotFound(`Could not get node ${reference}: there is no such node`);
+  return node;
+}
+
+/** Changes the settings given, and answers the node as it was and whether anything differed. */
+export async function updateNode(
+  context: Context,
+  reference: string,
+  input: Record<string, unknown>,
+): Promise<{ node: Node; modified: boolean }> {
+  const keys = Object.keys(input);
+  if (keys.length === 0) throw new UserError('No params');
+  const param = keys.find((key) => !Object.hasOwn(nodeSettings.shape, key));
+  if (param !== undefined) throw new UserError('Invalid param', { param });
+  const after = validate(nodeSettings, input);
+  const node = await getNode(context, reference);
+
+  const { modifiedCount } = await nodeCollection(context).updateOne(
+    { _id: node._id },
+    { $set: after },
+  );
+  if (modifiedCount > 0) {
+    context.signals.send('nodes');
+    const old = { maxthreads: readLimit(node.maxthreads), draining: node.draining === true };
+    const before = Object.fromEntries(Object.entries(old).filter(([key]) => key in after));
+    await recordChange(context, {
+      action: 'node.update',
+      subject: String(node.node),
+      before,
+      after,
+    });
+  }
+  return { node, modified: modifiedCount > 0 };
+}
+
+/** Forgets a node that has gone, which also clears the alarm about it. Its tasks stay. */
+export async function deleteNode(context: Context, reference: string): Promise<Node> {
+  const node = await getNode(context, reference);
+  const leases = leaseCollection(context);
+  const named = { node: { $eq: node.node ?? null } };
+  if (await leases.findOne({ ...named, lost_at: { $exists: false } })) {
+    throw new UserError('the node still holds its lease; stop it, or wait until that runs out');
+  }
+  await leases.deleteMany({ ...named, lost_at: { $exists: true } });
+  await nodeCollection(context).deleteOne({ _id: node._id });
+  await recordChange(context, { action: 'node.delete', subject: String(node.node) });
+  return node;
+}

@@ -1,0 +1,70 @@
+import type { Collection, ObjectId } from 'mongodb';
+import { Batcher } from '../common/batcher.js';
+import { NotFound } from '../common/errors.js';
+import type { PluginConfig } from '../config/plugins.js';
+import { perConnection, type Context } from '../database/context.js';
+import { parseId } from '../database/expressions.js';
+import type { Slots } from '../nodes/slots.js';
+import type { BreakerState } from './breaker.js';
+import type { RateState } from './rate-limit.js';
+import type { QueueSettings } from './settings.js';
+
+/** A stored queue. Read its settings through `rulesOf`, since other programs write them too. */
+export interface Queue extends Omit<QueueSettings, 'name' | 'plugin' | 'threads'> {
+  _id: ObjectId;
+  name: string;
+  plugin: string;
+  /** The limit in force. */
+  threads?: unknown;
+  /** The operator's limit, kept while a pause or the balancer sets another. */
+  configured_threads?: unknown;
+  /** The balancer's limit, while it manages the queue. */
+  balanced_threads?: number;
+  /** Whether a task with a priority was ever submitted, so that claims must look for them. */
+  has_priorities?: boolean;
+  slots?: Slots;
+  breaker_state?: BreakerState;
+  rate_state?: RateState;
+}
+
+export function queueCollection({ db }: Context): Collection<Queue> {
+  return db.collection('queues');
+}
+
+/** In order of creation. */
+export function allQueues(context: Context): Promise<Queue[]> {
+  return queueCollection(context).find().sort({ _id: 1 }).toArray();
+}
+
+// Concurrent requests share one read, which starts after they arrived and so is never stale.
+const lookUp = perConnection(
+  (context) =>
+    new Batcher<string, Queue[]>(
+      (references) => {
+        const names = [...new Set(references)];
+        const byName = { name: { $in: names } };
+        const ids = names.flatMap((name) => parseId(name) ?? []);
+        const filter = ids.length > 0 ? { $or: [{ _id: { $in: ids } }, byName] } : byName;
+        return queueCollection(context).find(filter).toArray();
+      },
+      { concurrency: 2, maxItems: 500 },
+    ),
+);
+
+/** The queue with that id, or else with that name. */
+export async function findQueue(context: Context, reference: string): Promise<Queue | undefined> {
+  if (reference.length > 10_000) return undefined;
+  const queues = await lookUp(context).add(reference);
+  const id = parseId(reference);
+  return queues.find(({ _id }) => id?.equals(_id)) ?? queues.find(({ name }) => name === reference);
+}
+
+export async function getQueue(context: Context, reference: string): Promise<Queue> {
+  const queue = await findQueue(context, reference);
+  if (!queue) throw new NotFound(`no queue ${reference}`);
+  return queue;
+}
+
+export function findPlugin({ config }: Context, name: unknown): PluginConfig | undefined {
+  return config.plugins.find((plugin) => plugin.name === name);
+}

@@ -1,0 +1,50 @@
+import { Duty } from '../common/duty.js';
+import type { Context } from '../database/context.js';
+import { passTurn, takeTurn } from '../database/turns.js';
+import { taskCollection } from '../tasks/task.js';
+import { allQueues } from './queue.js';
+import { recountQueue } from './recount.js';
+
+const TURN = 'recount';
+const LOOK_EVERY_MS = 5000;
+const LONGEST_TURN_MS = 30_000;
+/** Resting this many times as long as a recount took keeps it to 4% of the database's time. */
+const REST_FACTOR = 25;
+
+/** Changes whenever anyone writes to `tasks`, and costs the same however many there are. */
+async function writeStamp(context: Context): Promise<string> {
+  const shards = await taskCollection(context)
+    .aggregate([
+      { $collStats: { latencyStats: {}, count: {} } },
+      { $project: { host: 1, count: 1, writes: '$latencyStats.writes' } },
+      { $sort: { host: 1 } },
+    ])
+    .toArray();
+  return JSON.stringify(shards);
+}
+
+/** Keeps the counters true after a crash, and when another program writes to `tasks`. */
+export function startRecounting(context: Context): Duty {
+  let exactAt: string | undefined;
+  return new Duty('recounting', context.log, async () => {
+    const stamp = await writeStamp(context);
+    if (stamp === exactAt) return LOOK_EVERY_MS;
+    if (!(await takeTurn(context, TURN, LONGEST_TURN_MS))) return LOOK_EVERY_MS;
+
+    const { isExact, busyMs } = await recountAll(context);
+    if (isExact) exactAt = stamp;
+    await passTurn(context, TURN, busyMs * REST_FACTOR);
+    return LOOK_EVERY_MS;
+  });
+}
+
+async function recountAll(context: Context): Promise<{ isExact: boolean; busyMs: number }> {
+  let isExact = true;
+  let busyMs = 0;
+  for (const { _id } of await allQueues(context)) {
+    const result = await recountQueue(context, _id);
+    isExact &&= result.isExact;
+    busyMs += result.busyMs;
+  }
+  return { isExact, busyMs };
+}

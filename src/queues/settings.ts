@@ -1,0 +1,146 @@
+import { z } from 'zod';
+import { durationMs, durationText } from '../common/duration.js';
+import { toJson } from '../common/json.js';
+import { flag, integer, removable } from '../common/validate.js';
+import { readLimit } from '../database/expressions.js';
+import type { Queue } from './queue.js';
+
+export const MAX_ATTEMPTS = 100;
+const DEFAULT_RETRY_DELAY = '10s';
+const DEFAULT_COOLDOWN = '1m';
+const DEFAULT_FAILURES = 10;
+
+const positiveDuration = durationText.refine((text) => durationMs(text) !== 0, {
+  error: 'must be more than 0',
+});
+const count = integer('must be a positive integer', 1);
+
+/** Reads `100/1m`, `100/m` or, for a number a second, `100`. */
+function expandRate(value: unknown): unknown {
+  if (typeof value !== 'string' && typeof value !== 'number') return value;
+  const match = /^(\d+)(?:\s*\/\s*(\d*)(\w+))?$/.exec(String(value).trim());
+  return match ? { count: match[1], per: `${match[2] || 1}${match[3] ?? 's'}` } : value;
+}
+
+/** Reads `10`, or `10/30s` with the cooldown. */
+function expandBreaker(value: unknown): unknown {
+  if (value === true) return {};
+  if (typeof value !== 'string' && typeof value !== 'number') return value;
+  const [failures, ...cooldown] = String(value).split('/');
+  return { failures, cooldown: cooldown.join('/').trim() || undefined };
+}
+
+const rateLimit = z.preprocess(
+  expandRate,
+  z.strictObject({ count, per: positiveDuration }, { error: explainType('a rate such as 100/1m') }),
+);
+
+const breaker = z.preprocess(
+  expandBreaker,
+  z.strictObject(
+    {
+      failures: count.default(DEFAULT_FAILURES),
+      cooldown: positiveDuration.default(DEFAULT_COOLDOWN),
+    },
+    { error: explainType('a number of failures, or {"failures": 10, "cooldown": "1m"}') },
+  ),
+);
+
+function explainType(expected: string): (issue: { code: string }) => string | undefined {
+  return ({ code }) => (code === 'invalid_type' ? `must be ${expected}` : undefined);
+}
+
+const name = z.preprocess(
+  (value) => (typeof value === 'number' ? String(value) : value),
+  z
+    .string({ error: 'must be a string' })
+    .min(1, { error: 'must be a string' })
+    .max(200, { error: 'must have at most 200 characters' })
+    .refine((text) => !/\p{Surrogate}|\0/u.test(text), { error: 'must be valid Unicode' }),
+);
+
+/** What `POST /queues` and `POST /queues/:queue` take. Null takes an optional setting away. */
+export const queueSettings = z
+  .strictObject({
+    name,
+    plugin: z.string({ error: 'must be a string' }),
+    threads: integer('must be a non-negative integer'),
+    sort: removable(z.enum(['fifo', 'lifo', 'default'], { error: 'must be fifo or lifo' })),
+    paused: flag,
+    max_attempts: removable(integer(`must be from 1 to ${MAX_ATTEMPTS}`, 1, MAX_ATTEMPTS)),
+    retry_delay: removable(durationText),
+    timeout: removable(positiveDuration),
+    rate_limit: removable(rateLimit),
+    breaker: removable(breaker),
+    retention: removable(durationText),
+  })
+  .partial();
+
+export type QueueSettings = z.output<typeof queueSettings>;
+
+/** A queue's settings as numbers, with the defaults in place of anything absent or unreadable. */
+export interface Rules {
+  threads: number;
+  isLifo: boolean;
+  maxAttempts: number;
+  retryDelayMs: number;
+  timeoutMs?: number | undefined;
+  retentionMs?: number | undefined;
+  rateLimit?: { count: number; perMs: number } | undefined;
+  breaker?: { failures: number; cooldownMs: number } | undefined;
+}
+
+export function rulesOf(queue: Queue): Rules {
+  const rate = queue.rate_limit && rateLimit.safeParse(queue.rate_limit).data;
+  const trip = queue.breaker && breaker.safeParse(queue.breaker).data;
+  return {
+    threads: readLimit(queue.threads) ?? 0,
+    isLifo: queue.sort === 'lifo',
+    maxAttempts: readLimit(queue.max_attempts) || 1,
+    retryDelayMs: durationMs(queue.retry_delay) ?? (durationMs(DEFAULT_RETRY_DELAY) as number),
+    timeoutMs: durationMs(queue.timeout),
+    retentionMs: durationMs(queue.retention),
+    rateLimit: rate ? { count: rate.count, perMs: durationMs(rate.per) as number } : undefined,
+    breaker: trip
+      ? { failures: trip.failures, cooldownMs: durationMs(trip.cooldown) as number }
+      : undefined,
+  };
+}
+
+/** A queue's settings as the API reports them. */
+export interface ReportedSettings extends Required<Omit<QueueSettings, 'threads'>> {
+  threads: number | null;
+}
+
+/** Disbatch let a name be a number or an object. */
+function asText(value: unknown): string {
+  return typeof value === 'string' ? value : toJson(value);
+}
+
+export function settingsOf(queue: Queue): ReportedSettings {
+  return {
+    name: asText(queue.name),
+    plugin: asText(queue.plugin),
+    threads: readLimit(queue.threads),
+    sort: queue.sort ?? 'fifo',
+    paused: queue.paused === true,
+    max_attempts: rulesOf(queue).maxAttempts,
+    retry_delay: queue.retry_delay ?? DEFAULT_RETRY_DELAY,
+    timeout: queue.timeout ?? null,
+    rate_limit: queue.rate_limit ?? null,
+    breaker: queue.breaker ?? null,
+    retention: queue.retention ?? null,
+  };
+}
+
+/** The operator's own limit, whatever a pause or the balancer has put in force. */
+export function configuredThreads(queue: Queue): number | null {
+  return readLimit(queue.configured_threads ?? queue.threads);
+}
+
+const LONGEST_BACKOFF_MS = 3_600_000;
+
+/** The wait after attempt number `attempt` has failed: it doubles each time, up to an hour. */
+export function backoffMs({ retryDelayMs }: Rules, attempt: number): number {
+  return Math.min(retryDelayMs * 2 ** (attempt - 1), Math.max(retryDelayMs, LONGEST_BACKOFF_MS));
+}

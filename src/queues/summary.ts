@@ -1,0 +1,81 @@
+import type { ObjectId } from 'mongodb';
+import type { Context } from '../database/context.js';
+import { countRunning } from '../tasks/running.js';
+import { countCollection, startCounts, type Counts } from './counts.js';
+import { allQueues, type Queue } from './queue.js';
+import { countTasks } from './recount.js';
+import { configuredThreads, settingsOf, type ReportedSettings } from './settings.js';
+
+/** A queue as the API reports it. */
+export interface QueueSummary extends ReportedSettings {
+  id: string;
+  configured_threads: number | null;
+  /** Whether the balancer sets its threads. */
+  balanced: boolean;
+  /** When its breaker tripped, while it stays so. */
+  tripped_at: Date | null;
+  /** Still to run, `waiting` included. */
+  queued: number;
+  /** Not due yet. */
+  waiting: number;
+  running: number;
+  /** Succeeded or failed. */
+  completed: number;
+  succeeded: number;
+  failed: number;
+  cancelled: number;
+  orphaned: number;
+}
+
+/** A queue that another program made has no counters until someone asks. */
+async function firstCount(context: Context, queue: ObjectId): Promise<Counts> {
+  const counts = await countTasks(context, queue);
+  await startCounts(context, queue, counts);
+  return counts;
+}
+
+function summary(queue: Queue, counts: Counts, running: number): QueueSummary {
+  const counter = (name: keyof Counts): number => Math.max(0, counts[name]);
+  return {
+    id: String(queue._id),
+    ...settingsOf(queue),
+    configured_threads: configuredThreads(queue),
+    balanced: queue.balanced_threads !== undefined,
+    tripped_at: queue.breaker_state?.tripped_at ?? null,
+    queued: Math.max(0, counts.active - running) + counter('waiting'),
+    waiting: counter('waiting'),
+    running,
+    completed: counter('succeeded') + counter('failed'),
+    succeeded: counter('succeeded'),
+    failed: counter('failed'),
+    cancelled: counter('cancelled'),
+    orphaned: counter('orphaned'),
+  };
+}
+
+/** Costs the same however many tasks are stored. */
+export async function summarizeQueues(context: Context, queues: Queue[]): Promise<QueueSummary[]> {
+  const ids = queues.map(({ _id }) => _id);
+  const [stored, running] = await Promise.all([
+    countCollection(context)
+      .find({ _id: { $in: ids } })
+      .toArray(),
+    countRunning(context, ids),
+  ]);
+  const byQueue = new Map(stored.map((counts) => [String(counts._id), counts]));
+  return Promise.all(
+    queues.map(async (queue) => {
+      const id = String(queue._id);
+      const counts = byQueue.get(id) ?? (await firstCount(context, queue._id));
+      return summary(queue, counts, running.get(id) ?? 0);
+    }),
+  );
+}
+
+export async function summarizeQueue(context: Context, queue: Queue): Promise<QueueSummary> {
+  return (await summarizeQueues(context, [queue]))[0] as QueueSummary;
+}
+
+export async function listQueues(context: Context): Promise<QueueSummary[]> {
+  return summarizeQueues(context, await allQueues(context));
+}

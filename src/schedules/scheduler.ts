@@ -1,0 +1,6 @@
+import type { Running } from '../common/duty.js';
+import type { Context } from '../database/context.js';
+
+export function startScheduler(_context: Context): Promise<Running> {
+  return Promise.resolve({ stop: () => Promise.resolve() });
+}

@@ -1,0 +1,98 @@
+import type { Filter } from 'mongodb';
+import type { Context } from '../database/context.js';
+import { queueCollection } from '../queues/queue.js';
+import { announce } from './announce.js';
+import { deleteOutput } from './output/files.js';
+import { spillOutput } from './output/spill.js';
+import { requeueStages } from './requeue.js';
+import { allows, STATUS } from './status.js';
+import { releaseKeys } from './submit/unique.js';
+import { taskCollection, type Task } from './task.js';
+
+export const ACTIONS = ['retry', 'cancel', 'delete'] as const;
+export type Action = (typeof ACTIONS)[number];
+
+export type Found = Pick<
+  Task,
+  '_id' | 'queue' | 'status' | 'cause' | 'claim' | 'schedule' | 'unique_key' | 'cancel_requested'
+>;
+
+/** Tasks that share their queue, status, cause and schedule, and all or none of which are claimed. */
+type Group = [Found, ...Found[]];
+
+export interface Order {
+  /** When the request arrived. */
+  since: Date;
+  reason: string;
+}
+
+/** Matches the group's tasks that are still as they were read. */
+function unchanged(group: Group): Filter<Task> {
+  const [{ status, claim }] = group;
+  return {
+    _id: { $in: group.map(({ _id }) => _id) },
+    status: { $eq: status ?? null },
+    claim: { $exists: claim !== undefined },
+  };
+}
+
+async function moved(context: Context, [task]: Group, count: number, to?: number): Promise<number> {
+  const cause = task.cause === undefined ? undefined : { key: task.cause };
+  await announce(context, [{ queue: task.queue, from: task.status, to, count, cause }]);
+  if (task.schedule) context.signals.send('schedules', String(task.schedule.id));
+  return count;
+}
+
+async function retry(context: Context, group: Group, { since }: Order): Promise<number> {
+  const queue = await queueCollection(context).findOne({ _id: { $eq: group[0].queue ?? null } });
+  if (!queue) return 0;
+  await spillOutput(
+    context,
+    group.map(({ _id }) => _id),
+  );
+
+  const now = context.clock.now();
+  const { modifiedCount } = await taskCollection(context).updateMany(
+    // A concurrent request's retry counts as this one's, even if it has failed again already.
+    { ...unchanged(group), retried_at: { $not: { $gte: since } } },
+    [...requeueStages({ now, spendsAttempt: true }), { $set: { retried_at: now } }],
+  );
+  return moved(context, group, modifiedCount, STATUS.queued);
+}
+
+/** Our node ends the task and records that. A Perl node cannot be asked, so its task just goes. */
+async function cancel(context: Context, group: Group, { reason }: Order): Promise<number> {
+  const tasks = taskCollection(context);
+  if (allows('finish', group[0].status) && group[0].claim !== undefined) {
+    const request = { $set: { cancel_requested: true } };
+    const { modifiedCount } = await tasks.updateMany(unchanged(group), request);
+    context.signals.send('cancel');
+    return modifiedCount;
+  }
+  const $set = { status: STATUS.cancelled, mtime: context.clock.now(), error: reason };
+  const { modifiedCount } = await tasks.updateMany(unchanged(group), { $set });
+  return moved(context, group, modifiedCount, STATUS.cancelled);
+}
+
+async function remove(context: Context, group: Group): Promise<number> {
+  const tasks = taskCollection(context);
+  const { deletedCount } = await tasks.deleteMany(unchanged(group));
+  await moved(context, group, deletedCount);
+
+  const all = { _id: { $in: group.map(({ _id }) => _id) } };
+  const left = deletedCount < group.length ? await tasks.distinct('_id', all) : [];
+  const kept = new Set(left.map(String));
+  const deleted = group.filter(({ _id }) => !kept.has(String(_id)));
+  await deleteOutput(
+    context,
+    deleted.map(({ _id }) => _id),
+  );
+  await releaseKeys(context, deleted);
+  return deletedCount;
+}
+
+/** Each answers how many tasks it changed, and is safe to repeat. */
+export const ACTION_WRITES: Record<
+  Action,
+  (context: Context, group: Group, order: Order) => Promise<number>
+> = { retry, cancel, delete: remove };

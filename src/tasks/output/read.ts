@@ -1,0 +1,79 @@
+import type { ObjectId } from 'mongodb';
+import { toJson } from '../../common/json.js';
+import type { Context } from '../../database/context.js';
+import { chunkCollection, fileCollection, isFileId, type Chunk } from './files.js';
+
+const CHUNKS_PER_READ = 8;
+const END_BYTES = 4096;
+
+function inlineBytes(output: unknown): Buffer {
+  if (output == null) return Buffer.alloc(0);
+  return Buffer.from(typeof output === 'string' ? output : toJson(output));
+}
+
+function bytesOf({ data }: Chunk): Uint8Array {
+  return typeof data === 'string' ? Buffer.from(data) : data.value();
+}
+
+/** The length in bytes of a task's `stdout` or `stderr`. */
+export async function outputLength(context: Context, output: unknown): Promise<number> {
+  if (!isFileId(output)) return inlineBytes(output).length;
+  return Number((await fileCollection(context).findOne({ _id: output }))?.length ?? 0);
+}
+
+/** The chunk to start at for byte `start`, and the byte at which that chunk begins. */
+async function seek(context: Context, id: ObjectId, start: number): Promise<[number, number]> {
+  if (start === 0) return [0, 0];
+  const first = await chunkCollection(context).findOne({ files_id: id, n: 0 });
+  if (!first || typeof first.data === 'string') return [0, 0];
+  const size = bytesOf(first).length;
+  const n = Math.floor(start / size);
+  return [n, n * size];
+}
+
+/** The bytes of a task's `stdout` or `stderr` from `start` up to `end`, a few chunks at a time. */
+export async function* readOutput(
+  context: Context,
+  output: unknown,
+  start = 0,
+  end = Infinity,
+): AsyncGenerator<Uint8Array> {
+  if (!isFileId(output)) {
+    yield inlineBytes(output).subarray(start, end);
+    return;
+  }
+  // The file of a running task grows, and only the chunks within its length are settled.
+  const last = Math.min(end, await outputLength(context, output));
+  const [n, firstByte] = await seek(context, output, start);
+  const chunks = chunkCollection(context).find(
+    { files_id: output, n: { $gte: n } },
+    { sort: { n: 1 }, batchSize: CHUNKS_PER_READ },
+  );
+  let position = firstByte;
+  for await (const chunk of chunks) {
+    const bytes = bytesOf(chunk);
+    const piece = bytes.subarray(Math.max(0, start - position), Math.max(0, last - position));
+    if (piece.length > 0) yield piece;
+    position += bytes.length;
+    if (position >= last) return;
+  }
+}
+
+/** A stretch of output that is small enough to hold. */
+export async function readOutputRange(
+  context: Context,
+  output: unknown,
+  start: number,
+  end: number,
+): Promise<Buffer> {
+  const pieces = [];
+  for await (const piece of readOutput(context, output, start, end)) pieces.push(piece);
+  return Buffer.concat(pieces);
+}
+
+/** The last few lines, as text. */
+export async function outputEnd(context: Context, output: unknown): Promise<string> {
+  const length = await outputLength(context, output);
+  const bytes = await readOutputRange(context, output, Math.max(0, length - END_BYTES), length);
+  return bytes.toString();
+}

@@ -1,0 +1,41 @@
+import { groupBy } from '../common/collections.js';
+import { Duty, type Running } from '../common/duty.js';
+import type { Context } from '../database/context.js';
+import { listening } from '../database/signals.js';
+import { announce } from './announce.js';
+import { startingFrom, STATUS } from './status.js';
+import { taskCollection } from './task.js';
+
+const POLL_MS = 5000;
+const PAGE_SIZE = 1000;
+
+/** Queues the waiting tasks that are due, and answers how long until the next one is. */
+async function promoteDue(context: Context): Promise<number> {
+  const tasks = taskCollection(context);
+  const earliest = { sort: { run_at: 1 as const }, projection: { queue: 1, run_at: 1 } };
+  const waiting = { status: STATUS.waiting, run_at: { $gte: new Date(0) } };
+  const next = await tasks.findOne(waiting, earliest);
+  const now = context.clock.now();
+  const untilNextMs = (next?.run_at?.getTime() ?? Infinity) - now.getTime();
+  if (untilNextMs > 0) return Math.min(untilNextMs, POLL_MS);
+
+  const isDue = { run_at: { $lte: now } };
+  const due = await tasks
+    .find({ ...waiting, ...isDue }, { ...earliest, limit: PAGE_SIZE })
+    .toArray();
+  for (const group of groupBy(due, ({ queue }) => String(queue))) {
+    const { modifiedCount: count } = await tasks.updateMany(
+      { _id: { $in: group.map(({ _id }) => _id) }, ...startingFrom('promote'), ...isDue },
+      { $set: { status: STATUS.queued, mtime: now } },
+      { hint: { _id: 1 } },
+    );
+    const { queue } = group[0];
+    await announce(context, [{ queue, from: STATUS.waiting, to: STATUS.queued, count }]);
+  }
+  return 0;
+}
+
+export function startPromoting(context: Context): Running {
+  const duty = new Duty('queueing tasks that are due', context.log, () => promoteDue(context));
+  return listening(context.signals, ['waiting'], duty);
+}

@@ -1,0 +1,39 @@
+import type { ObjectId } from 'mongodb';
+import { taskId } from '../ids.js';
+
+/** What became of each row of a submission, in a byte per row. */
+export class Receipt {
+  /** Rows left out because `unique_by` found their task. */
+  duplicates = 0;
+  private readonly isDuplicate: Uint8Array;
+  /** Rows that completed an earlier, interrupted submission, and so have its ids. */
+  private readonly earlierIds = new Map<number, ObjectId>();
+
+  constructor(
+    readonly batch: ObjectId,
+    readonly rows: number,
+  ) {
+    this.isDuplicate = new Uint8Array(rows);
+  }
+
+  get created(): number {
+    return this.rows - this.duplicates;
+  }
+
+  noteDuplicate(index: number): void {
+    this.isDuplicate[index] = 1;
+    this.duplicates += 1;
+  }
+
+  noteEarlierId(index: number, id: ObjectId): void {
+    this.earlierIds.set(index, id);
+  }
+
+  /** The new tasks, each with the position of its row. */
+  *inserted(): Generator<{ _id: ObjectId; index: number }> {
+    for (let index = 0; index < this.rows; index += 1) {
+      if (this.isDuplicate[index]) continue;
+      yield { _id: this.earlierIds.get(index) ?? taskId(this.batch, index), index };
+    }
+  }
+}

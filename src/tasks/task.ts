@@ -1,0 +1,71 @@
+import type { Collection, Document, ObjectId } from 'mongodb';
+import type { Context } from '../database/context.js';
+
+export type Params = Record<string, unknown>;
+
+export const STREAMS = ['stdout', 'stderr'] as const;
+export type StreamName = (typeof STREAMS)[number];
+
+/** The text itself, or the id of a file in GridFS. */
+export type StoredOutput = string | ObjectId | null;
+
+export interface Progress {
+  done: number;
+  total?: number | undefined;
+}
+
+/** What an earlier attempt left behind. `mtime` is when it ended. */
+export type Attempt = Pick<
+  Task,
+  'attempt' | 'status' | 'node' | 'claim' | 'started' | 'mtime' | 'stdout' | 'stderr' | 'error'
+>;
+
+/** A task as we write it. Other programs write to `tasks` too, so readers expect any shape. */
+export interface Task {
+  _id: ObjectId;
+  queue: ObjectId;
+  status: number;
+  node: string | null;
+  params: Params;
+  ctime: Date;
+  /** The latest change of status. */
+  mtime: Date;
+  stdout: StoredOutput;
+  stderr: StoredOutput;
+  complete?: boolean;
+
+  batch?: ObjectId;
+  priority?: number;
+  run_at?: Date;
+  unique_key?: string;
+  /** Params with a dot in their name, which the wildcard index passes over. */
+  dotted_params?: { path: string; value: unknown }[];
+  /** Present on a schedule's run, which gets one attempt. */
+  schedule?: { id: number } & Document;
+
+  /** The token of the claim. A running task without one is a Perl node's. */
+  claim?: string;
+  started?: Date;
+  /** Absent on the first. */
+  attempt?: number;
+  /** The queue's setting at the claim, if above 1. */
+  max_attempts?: number;
+  attempts?: Attempt[];
+  retried_at?: Date;
+  cancel_requested?: boolean;
+  progress?: Progress;
+  /** What the plugin returned as `output`, OUT parameters included. */
+  output?: Params;
+  /** One line on why the attempt did not succeed. */
+  error?: string;
+  /** The key of a failed task's failure group. */
+  cause?: string;
+}
+
+export function taskCollection({ db }: Context): Collection<Task> {
+  return db.collection('tasks');
+}
+
+export function attemptOf({ attempt }: Pick<Task, 'attempt'>): number {
+  return Number.isSafeInteger(attempt) ? (attempt as number) : 1;
+}

@@ -1,0 +1,127 @@
+import type { Request, RequestHandler, Response } from 'express';
+import { LRUCache } from 'lru-cache';
+import { Unavailable } from '../common/errors.js';
+import type { Caller, Context } from '../database/context.js';
+import { createGuard, type Guard } from './access/guard.js';
+import { describeFailure } from './failure.js';
+import { queryInput, readInput } from './input.js';
+import { wantsFragment, wantsPage } from './page.js';
+import { asPage, failureReply, respond } from './respond.js';
+import type { Call, Reply, Route, Site } from './route.js';
+
+/** A request this slow asks whether the database answers, and waits this long for that. */
+const SUSPECT_AFTER_MS = 1500;
+const PING_WITHIN_MS = 2500;
+/** Just under the interval at which a console refreshes. */
+const FRAGMENT_SHARED_MS = 1900;
+
+function pathParts({ params }: Request): Record<string, string> {
+  const entries = Object.entries(params).map(([name, part]) => [name, [part].flat().join('/')]);
+  return Object.fromEntries(entries) as Record<string, string>;
+}
+
+/** Takes every request the same way: guard, parse, handle, respond. Errors too. */
+export class Dispatcher {
+  private readonly guard: Guard;
+  /** However many consoles show a page, its live region is worked out once per refresh. */
+  private readonly fragments = new LRUCache<string, Promise<Reply>>({
+    max: 200,
+    ttl: FRAGMENT_SHARED_MS,
+  });
+
+  constructor(
+    private readonly context: Context,
+    private readonly site: Site,
+  ) {
+    this.guard = createGuard(context);
+  }
+
+  handler(route: Route): RequestHandler {
+    return async (req, res) => {
+      const call = this.newCall(req, res, route);
+      try {
+        call.context.actor = await this.guard(req, res, route);
+        Object.assign(call, route.readsOwnBody ? queryInput(req) : await readInput(req, res));
+        this.watchDatabase(call, route);
+        await respond(call, await this.handle(call, route));
+      } catch (error) {
+        await this.fail(call, error, route);
+      }
+    };
+  }
+
+  /** For what no route serves: static files and the 404. */
+  readonly admit: RequestHandler = async (req, res, next) => {
+    await this.guard(req, res);
+    next();
+  };
+
+  report(error: unknown, req: Request, res: Response): Promise<void> {
+    return this.fail(this.newCall(req, res), error);
+  }
+
+  private newCall(req: Request, res: Response, route?: Route): Call {
+    const caller: Caller = { hasLeft: false, mustWait: false };
+    res.once('close', () => (caller.hasLeft = true));
+    res.setHeader('Vary', 'Accept, HX-Request-Type');
+    res.setHeader('Cache-Control', 'no-store');
+    return {
+      context: { ...this.context, caller },
+      site: this.site,
+      req,
+      res,
+      path: pathParts(req),
+      wantsPage: wantsPage(req, route?.prefersPage),
+      params: {},
+      options: {},
+      source: 'query',
+    };
+  }
+
+  private async handle(call: Call, route: Route): Promise<Reply> {
+    if (route.method !== 'GET') {
+      const reply = await route.handle(call);
+      this.fragments.clear();
+      return reply;
+    }
+    const { req, context, wantsPage, source } = call;
+    if (!wantsPage || !wantsFragment(req) || source !== 'query') return route.handle(call);
+
+    const key = [context.actor?.role, req.protocol, req.host, req.originalUrl].join(' ');
+    const render = async (): Promise<Reply> => asPage(call, await route.handle(call));
+    const fragment = this.fragments.get(key) ?? render();
+    if (!this.fragments.has(key)) this.fragments.set(key, fragment);
+    return fragment;
+  }
+
+  /** A frozen or unreachable server refuses nothing, so the driver alone would wait for long. */
+  private watchDatabase(call: Call, route: Route): void {
+    const { res, context } = call;
+    const caller = context.caller as Caller;
+    const isWaiting = (): boolean => !res.headersSent && !caller.hasLeft && !caller.mustWait;
+    const check = async (): Promise<void> => {
+      const trouble = isWaiting() ? await context.clock.trouble(PING_WITHIN_MS) : undefined;
+      if (!isWaiting()) return;
+      if (trouble === undefined) return void timer.refresh();
+      caller.hasLeft = true;
+      await this.fail(call, new Unavailable(`the database is unavailable: ${trouble}`), route);
+    };
+    const timer = setTimeout(() => void check(), SUSPECT_AFTER_MS);
+    res.once('close', () => clearTimeout(timer));
+  }
+
+  private async fail(call: Call, error: unknown, route?: Route): Promise<void> {
+    const { res } = call;
+    if (res.writableEnded || res.destroyed) return;
+    const failure = describeFailure(this.context, error);
+    // Breaking the connection is the only way left to say that a stream is incomplete.
+    if (res.headersSent) return void res.destroy();
+    res.removeHeader('Content-Disposition');
+    try {
+      await respond(call, await failureReply(call, failure, route));
+    } catch (second) {
+      const { status, message } = describeFailure(this.context, second);
+      await respond({ ...call, wantsPage: false }, { status, json: { error: message } });
+    }
+  }
+}

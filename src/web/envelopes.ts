@@ -1,0 +1,50 @@
+import { MongoServerError, type ObjectId } from 'mongodb';
+import { NameTaken } from '../queues/changes.js';
+import type { Failure, Reply, Route } from './route.js';
+
+// Disbatch answers a write with its Perl driver's result, under that result's class name.
+
+export const NO_WRITE_ERRORS = { write_concern_errors: [], write_errors: [] };
+
+export function insertResult(inserted_id: ObjectId): object {
+  return { 'MongoDB::InsertOneResult': { inserted_id, ...NO_WRITE_ERRORS } };
+}
+
+export function updateResult(matched: boolean, modified: boolean): object {
+  const counts = { matched_count: Number(matched), modified_count: Number(modified) };
+  return { 'MongoDB::UpdateResult': { ...counts, upserted_id: null, ...NO_WRITE_ERRORS } };
+}
+
+export function deleteResult(deleted: boolean): object {
+  return { 'MongoDB::DeleteResult': { deleted_count: Number(deleted), ...NO_WRITE_ERRORS } };
+}
+
+function errorEnvelope(
+  { status, message, error }: Failure,
+  whenMissing: object,
+): object | undefined {
+  if (status === 404) return { ...whenMissing, error: message };
+  if (status === 503) {
+    const name = 'MongoDB::SelectionError';
+    return { [name]: { message, previous_exception: '' }, error: `${name}: ${message}` };
+  }
+  if (!(error instanceof NameTaken && error.cause instanceof MongoServerError)) return undefined;
+  const name = 'MongoDB::DuplicateKeyError';
+  const { code, message: cause } = error.cause;
+  const inner = { code, message: cause, previous_exception: '', result: null };
+  return { [name]: inner, error: `${name}: ${cause}`, hint: message };
+}
+
+/** Words a failed write as Disbatch does. `whenMissing` is its result for an unknown target. */
+export function explainWrite(whenMissing: object, always: object = {}): Route['explain'] {
+  return (failure): Reply | undefined => {
+    const envelope = errorEnvelope(failure, whenMissing);
+    return envelope && { json: { ...envelope, ...always } };
+  };
+}
+
+/** Words an outage during a read as Disbatch does. */
+export function explainRead(what: (path: Record<string, string>) => string): Route['explain'] {
+  return ({ status, message }, { path }) =>
+    status === 503 ? { json: { error: `Could not get ${what(path)}: ${message}` } } : undefined;
+}

@@ -1,0 +1,55 @@
+import type { Request } from 'express';
+import Negotiator from 'negotiator';
+import { toJson } from '../common/json.js';
+import type { Call, Reply } from './route.js';
+
+const PAGE = 'text/html';
+const JSON_TYPE = 'application/json';
+const NOTICE_COOKIE = 'batchyard_notice';
+const MAX_NOTICE_LENGTH = 300;
+
+/** A page goes to whoever names it and ranks it no lower than JSON; wildcards get JSON. */
+export function wantsPage(req: Request, prefersPage = false): boolean {
+  const accept = req.get('accept')?.toLowerCase() ?? '';
+  if (!accept.includes(prefersPage ? JSON_TYPE : PAGE)) return prefersPage;
+  return new Negotiator(req).mediaType([PAGE, JSON_TYPE]) === PAGE;
+}
+
+export function wantsFragment(req: Request): boolean {
+  return req.get('hx-request-type') === 'partial';
+}
+
+/** Leaves a message for the page that a redirect leads to. */
+export function leaveNotice({ req, res }: Call, notice: string): void {
+  const text = notice.slice(0, MAX_NOTICE_LENGTH).replace(/\p{Surrogate}/gu, '');
+  const path = req.baseUrl || '/';
+  res.cookie(NOTICE_COOKIE, text, { path, httpOnly: true, sameSite: 'strict', maxAge: 30_000 });
+}
+
+function takeNotice({ req, res }: Call): string | undefined {
+  const cookies = new URLSearchParams(req.get('cookie')?.replaceAll('; ', '&'));
+  const notice = cookies.get(NOTICE_COOKIE) ?? undefined;
+  if (notice) res.clearCookie(NOTICE_COOKIE, { path: req.baseUrl || '/' });
+  return notice;
+}
+
+/** Renders a reply's view, or its JSON in our layout if it has none. */
+export function renderPage(call: Call, reply: Reply): string {
+  const { context, site, req } = call;
+  const { actor } = context;
+  const isFragment = wantsFragment(req);
+  const data = reply.view ? reply.data : { text: toJson(reply.json, { pretty: true }) };
+  return site.templates.render(`${reply.view ?? 'json'}.njk`, {
+    layout: isFragment ? 'fragment.njk' : 'layout.njk',
+    base: req.baseUrl,
+    path: req.path,
+    url: req.baseUrl + req.url.replace(/^[/\\]+/, '/'),
+    origin: `${req.protocol}://${req.host}`,
+    now: context.clock.now(),
+    menu: site.menu,
+    user: context.config.users.length > 0 ? actor : undefined,
+    can_change: actor?.role === 'operator',
+    notice: isFragment ? undefined : takeNotice(call),
+    ...data,
+  });
+}

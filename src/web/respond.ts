@@ -1,0 +1,82 @@
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import type { Response } from 'express';
+import { toJson } from '../common/json.js';
+import { leaveNotice, renderPage } from './page.js';
+import type { Call, Content, Failure, Reply, Route } from './route.js';
+
+const JSON_TYPE = 'application/json; charset=utf-8';
+
+async function sendContent(res: Response, { type, body, filename }: Content): Promise<void> {
+  if (filename) res.attachment(filename);
+  res.setHeader('Content-Type', type);
+  if (typeof body === 'string') return void res.end(body);
+  // Not `pipeline` alone: it would close the connection on an error that can still be a reply.
+  const pieces = Readable.from(body, { highWaterMark: 1 })[Symbol.asyncIterator]();
+  const first = await pieces.next();
+  if (res.writableEnded) return void pieces.return?.();
+  if (first.done) return void res.end();
+  res.write(first.value);
+  await pipeline(pieces, res);
+}
+
+/** The page that `reply` makes, as content that can be sent as often as it is asked for. */
+export function asPage(call: Call, reply: Reply): Reply {
+  if (reply.redirect !== undefined || (reply.content && !reply.view)) return reply;
+  const content = { type: 'text/html; charset=utf-8', body: renderPage(call, reply) };
+  return { status: reply.status, headers: reply.headers, content };
+}
+
+/** The one place that turns a reply into a redirect, a page, a fragment, JSON or a stream. */
+export async function respond(call: Call, reply: Reply): Promise<void> {
+  const { req, res, wantsPage } = call;
+  if (res.headersSent) return;
+  if (wantsPage && reply.redirect !== undefined) {
+    if (reply.notice) leaveNotice(call, reply.notice);
+    return res.redirect(303, req.baseUrl + reply.redirect);
+  }
+  const {
+    status = 200,
+    headers = {},
+    content,
+    json,
+    pretty,
+  } = wantsPage ? asPage(call, reply) : reply;
+  res.status(status).set(headers);
+  if (content) return sendContent(res, content);
+  return sendContent(res, {
+    type: JSON_TYPE,
+    body: toJson(json, { pretty }) + (pretty ? '\n' : ''),
+  });
+}
+
+/** `curl -d` labels JSON as a form, which leads to errors that make no sense without this. */
+function hintFor({ source, params }: Call): string | undefined {
+  const looksLikeJson = source === 'form' && /^\s*[{[]/.test(Object.keys(params)[0] ?? '');
+  return looksLikeJson ? 'to send JSON, add the header Content-Type: application/json' : undefined;
+}
+
+async function formAgain(call: Call, route: Route, error: string): Promise<Reply | undefined> {
+  try {
+    const page = await route.form?.(call);
+    return page && { view: page.view, data: { ...page.data, error, typed: call.params } };
+  } catch {
+    // What the form was about has gone, which the error page says.
+    return undefined;
+  }
+}
+
+export async function failureReply(call: Call, failure: Failure, route?: Route): Promise<Reply> {
+  const { status, message, details } = failure;
+  const named = [details.param, details.plugin].filter((value) => typeof value === 'string');
+  const error = [message, ...named].join(': ');
+  const isRefusedForm = call.wantsPage && route && (status === 400 || status === 413);
+  return {
+    status,
+    json: { ...details, error: message, hint: hintFor(call) },
+    view: 'error',
+    data: { status, error },
+    ...(isRefusedForm ? await formAgain(call, route, error) : undefined),
+    ...route?.explain?.(failure, call),
+  };
+}
