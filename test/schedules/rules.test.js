@@ -227,8 +227,9 @@ test('whatever happens, no run overlaps, repeats, or starts where it may not', (
         expect(story.now >= exclusion.from && story.now < exclusion.to).toBe(false);
       }
       // A scheduler that has looked is never left with something still due.
-      if (name === 'start')
+      if (name === 'start') {
         expect(nextStep(story.schedule, story.now)?.at <= story.now).toBe(false);
+      }
       if (isExhausted(story.schedule)) expect(story.state.retry).toBeUndefined();
     }
   });
