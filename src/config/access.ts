@@ -10,6 +10,7 @@ export function accessKeys(directory: string) {
   });
   return {
     users: z.array(user).default([]),
+    redact: z.array(z.string().min(1)).default([]),
     base_path: z
       .string()
       .regex(/^(\/[\w.~-]+)*\/?$/, { error: 'must be a path such as /batch' })

@@ -1,0 +1,116 @@
+import { Forbidden } from '../common/errors.js';
+import { isObject } from '../common/json.js';
+import type { Context } from '../database/context.js';
+import { maskText, spellingsOf } from './secrets.js';
+
+export const HIDDEN = '[redacted]';
+
+/** Operators that reach fields without naming them as keys. */
+const OPAQUE_OPERATORS = ['$expr', '$jsonSchema', '$text', '$where'];
+/** The fields of a task into which a param's value may have been copied. */
+const ECHOES = ['stdout', 'stderr', 'error', 'output', 'attempts'];
+
+const isIndex = (segment: string): boolean => /^\d+$/.test(segment);
+
+/** `.a.b.` for `A.0.$in.b`, so that a name is found by looking for it with its dots. */
+function normalize(path: string): string {
+  const segments = path.toLowerCase().split('.');
+  return `.${segments.filter((part) => !isIndex(part) && !part.startsWith('$')).join('.')}.`;
+}
+
+function mapLeaves(value: unknown, change: (text: string) => string): unknown {
+  if (typeof value === 'string') return change(value);
+  if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change));
+  if (!isObject(value)) return value;
+  const entries = Object.entries(value).map(([key, member]) => [key, mapLeaves(member, change)]);
+  return Object.fromEntries(entries);
+}
+
+/** Hides the params with certain names, at any depth and in any case. With none it does nothing. */
+export class Redaction {
+  readonly isActive: boolean;
+  private readonly names: string[];
+
+  constructor(names: string[]) {
+    this.names = names.map((name) => `.${name.toLowerCase()}.`);
+    this.isActive = names.length > 0;
+  }
+
+  /** Whether a dotted path leads to a hidden param, or into one. */
+  hides(path: string): boolean {
+    const spellings = [normalize(path), `.${path.toLowerCase()}.`];
+    return this.names.some((name) => spellings.some((spelling) => spelling.includes(name)));
+  }
+
+  /** `params` with each hidden value replaced. */
+  params<Value>(params: Value): Value {
+    return this.isActive ? (this.replace(params, '', []) as Value) : params;
+  }
+
+  /** The ways in which the hidden values of `params` may be written in a plugin's output. */
+  secrets(params: unknown): string[] {
+    const found: unknown[] = [];
+    if (this.isActive) this.replace(params, '', found);
+    return spellingsOf(found);
+  }
+
+  /** `text` with stars over each hidden value of `params`. */
+  text(text: string, params: unknown): string {
+    return maskText(text, this.secrets(params));
+  }
+
+  /** A stored task, or any part of one that has its whole `params`. */
+  task<Value extends object>(task: Value): Value {
+    if (!this.isActive) return task;
+    const { dotted_params, ...shown } = task as Record<string, unknown>;
+    const secrets = [shown.params, shown.output].flatMap((values) => this.secrets(values));
+    for (const field of ['params', 'output']) {
+      if (field in shown) shown[field] = this.params(shown[field]);
+    }
+    for (const field of secrets.length > 0 ? ECHOES : []) {
+      if (field in shown) shown[field] = mapLeaves(shown[field], (text) => maskText(text, secrets));
+    }
+    return shown as Value;
+  }
+
+  /** Refuses a filter or sort whose result would depend on a hidden value. */
+  check(query: unknown, path = ''): void {
+    if (!this.isActive) return;
+    if (Array.isArray(query)) return query.forEach((item) => this.check(item, path));
+    if (!isObject(query)) return;
+    for (const [key, operand] of Object.entries(query)) {
+      const inner = path ? `${path}.${key}` : key;
+      if (OPAQUE_OPERATORS.includes(key) || this.hides(inner)) this.refuse(inner);
+      this.check(operand, inner);
+    }
+  }
+
+  private refuse(what: string): never {
+    throw new Forbidden(`a viewer may not search by ${what.slice(0, 200)}: params are redacted`);
+  }
+
+  private replace(value: unknown, path: string, found: unknown[]): unknown {
+    if (Array.isArray(value)) return value.map((item) => this.replace(item, path, found));
+    if (!isObject(value)) return value;
+    const entries = Object.entries(value).map(([key, member]) => {
+      const inner = path ? `${path}.${key}` : key;
+      if (!this.hides(inner)) return [key, this.replace(member, inner, found)];
+      found.push(member);
+      return [key, HIDDEN];
+    });
+    return Object.fromEntries(entries);
+  }
+}
+
+const NONE = new Redaction([]);
+
+/** What is hidden from whoever is asking: `redact` for a viewer, nothing for anyone else. */
+export function redactionFor({ actor, config }: Context): Redaction {
+  return actor?.role === 'viewer' ? new Redaction(config.redact) : NONE;
+}
+
+/** A task's one-line `error` as it is stored. Failure groups quote it to everyone. */
+export function errorWithoutSecrets({ config }: Context, error: string, params: unknown): string {
+  const secrets = new Redaction(config.redact).secrets(params);
+  return secrets.reduce((text, secret) => text.replaceAll(secret, HIDDEN), error);
+}
