@@ -64,6 +64,11 @@ export interface Route {
   /** The schemas of its parameters and of its JSON reply, for the API's description. */
   input?: ZodType;
   reply?: ZodType;
+  /** The media types that it takes beside JSON and forms, and those that it sends beside `reply`. */
+  consumes?: string[];
+  produces?: string[];
+  /** Parameters for its curl line. */
+  example?: object;
   /** Who may call it. By default a viewer may GET, and the rest takes an operator. */
   access?: 'public' | 'viewer' | 'operator';
   /** It serves a page unless JSON is asked for by name. */
