@@ -12,7 +12,7 @@ import type { Params } from '../task.js';
 import { insertTasks, type NewTask } from './insert.js';
 import { Load, type Chunk } from './load.js';
 import { Receipt } from './receipt.js';
-import { takeKeys, uniqueKey } from './unique.js';
+import { storedAlready, takeKeys, uniqueKey } from './unique.js';
 
 export const MAX_ROWS = 10_000_000;
 const MAX_PRIORITY = 1_000_000;
@@ -25,10 +25,13 @@ const fieldNames = z.preprocess(
   z.array(z.string().min(1), { error: 'must be a list of param names' }).max(100),
 );
 
+const epochText = (value: unknown): unknown =>
+  typeof value === 'string' && /^\d+(\.\d+)?$/.test(value) ? Number(value) : value;
+
 /** What any submission may add to its queue and rows. */
 export const submitOptions = z
   .object({
-    run_at: removable(instant),
+    run_at: removable(z.preprocess(epochText, instant)),
     priority: removable(
       integer(`must be from 0 to ${MAX_PRIORITY}; higher runs first`, 0, MAX_PRIORITY),
     ),
@@ -71,6 +74,7 @@ async function insertChunk(
   { queue, run_at, priority, unique_by }: Submission,
   { start, rows }: Chunk,
   receipt: Receipt,
+  isRepeat: boolean,
 ): Promise<void> {
   const { batch } = receipt;
   const shared = {
@@ -80,13 +84,18 @@ async function insertChunk(
     priority: priority || undefined,
   };
   const own = rows.map((row, n): NewTask => ({ _id: taskId(batch, start + n), ...shared, ...row }));
-  const tasks = unique_by?.length ? await takeKeys(context, own) : own;
-  const existing = new Set(await insertTasks(context, tasks));
+  if (!unique_by?.length) return void (await insertTasks(context, own));
+
+  const tasks = await takeKeys(context, own);
+  const redirected = tasks.filter((task, n) => task !== own[n]);
+  const existing = new Set(await storedAlready(context, redirected));
+  const missing = tasks.filter((task) => !existing.has(task));
+  for (const task of await insertTasks(context, missing)) existing.add(task);
   tasks.forEach((task, n) => {
-    // One that exists under its own id is this row: stored by an earlier try, or by a rival.
-    if (task === own[n] || task._id.equals(own[n]?._id)) return;
-    if (existing.has(task)) receipt.noteDuplicate(start + n);
-    else receipt.noteEarlierId(start + n, task._id);
+    const hasOwnId = task._id.equals(own[n]?._id);
+    // After an outage, a task found under this row's own id is what the earlier try stored.
+    if (existing.has(task) && !(hasOwnId && isRepeat)) receipt.noteDuplicate(start + n);
+    else if (!hasOwnId) receipt.noteEarlierId(start + n, task._id);
   });
 }
 
@@ -96,10 +105,15 @@ async function insertLoad(context: Context, submission: Submission, load: Load):
   const chunks = load.chunks();
   const insertRest = async (): Promise<void> => {
     for (const chunk of chunks) {
-      await outlastOutage(() => insertChunk(context, submission, chunk, receipt), patienceMs);
+      await outlastOutage(
+        (isRepeat) => insertChunk(context, submission, chunk, receipt, isRepeat),
+        patienceMs,
+      );
     }
   };
-  const lanes = Array.from({ length: load.isLarge ? INSERTS_IN_FLIGHT : 1 }, insertRest);
+  // Of rows that share a key the first must win, so those go in order.
+  const isParallel = load.isLarge && !submission.unique_by?.length;
+  const lanes = Array.from({ length: isParallel ? INSERTS_IN_FLIGHT : 1 }, insertRest);
   const failure = (await Promise.allSettled(lanes)).find((lane) => lane.status === 'rejected');
   if (!failure) return receipt;
   if (!isOutage(failure.reason)) throw failure.reason;

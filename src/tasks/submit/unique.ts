@@ -5,7 +5,7 @@ import { isObject, toJson } from '../../common/json.js';
 import type { Context } from '../../database/context.js';
 import { PREFIX } from '../../database/database.js';
 import { batchOf } from '../ids.js';
-import type { Params, Task } from '../task.js';
+import { taskCollection, type Params, type Task } from '../task.js';
 import { duplicatesOf, type NewTask } from './insert.js';
 
 interface UniqueKey {
@@ -42,23 +42,41 @@ export function uniqueKey(queue: ObjectId, fields: string[], params: Params): st
   return createHash('sha256').update(text).digest('base64url').slice(0, 22);
 }
 
+async function ownersOf(context: Context, wanted: UniqueKey[]): Promise<[string, ObjectId][]> {
+  if (wanted.length === 0) return [];
+  const filter = { _id: { $in: wanted.map(({ _id }) => _id) } };
+  const found = await keyCollection(context).find(filter, { batchSize: wanted.length }).toArray();
+  return found.map(({ _id, task }) => [_id, task]);
+}
+
 /**
  * Gives each task the id that its key names, claiming the keys that are free. Inserting under that
  * id then settles everything: a crash between key and task, a race, and a task since deleted.
  */
 export async function takeKeys(context: Context, tasks: NewTask[]): Promise<NewTask[]> {
-  const keys = keyCollection(context);
   const wanted = tasks.map(({ _id, unique_key }) => ({ _id: unique_key as string, task: _id }));
-  const taken = await duplicatesOf(keys.insertMany(wanted, { ordered: false }));
-  if (taken.size === 0) return tasks;
-
-  const names = wanted.filter((_, index) => taken.has(index)).map(({ _id }) => _id);
-  const owners = await keys.find({ _id: { $in: names } }).toArray();
-  const ids = new Map(owners.map(({ _id, task }) => [_id, task]));
+  // Looking first costs far less than a refused insert, and a resubmission is mostly those.
+  const owners = new Map(await ownersOf(context, wanted));
+  const free = wanted.filter(({ _id }) => !owners.has(_id));
+  if (free.length > 0) {
+    const taken = await duplicatesOf(keyCollection(context).insertMany(free, { ordered: false }));
+    const lost = free.filter((_, index) => taken.has(index));
+    for (const [key, owner] of await ownersOf(context, lost)) owners.set(key, owner);
+  }
   return tasks.map((task) => {
-    const _id = ids.get(task.unique_key as string);
+    const _id = owners.get(task.unique_key as string);
     return _id ? { ...task, _id, batch: batchOf(_id) } : task;
   });
+}
+
+/** Those of `tasks` whose id is in use. */
+export async function storedAlready(context: Context, tasks: NewTask[]): Promise<NewTask[]> {
+  if (tasks.length === 0) return [];
+  const filter = { _id: { $in: tasks.map(({ _id }) => _id) } };
+  const options = { projection: { _id: 1 }, batchSize: tasks.length };
+  const found = await taskCollection(context).find(filter, options).toArray();
+  const ids = new Set(found.map(({ _id }) => _id.toHexString()));
+  return tasks.filter(({ _id }) => ids.has(_id.toHexString()));
 }
 
 export async function releaseKeys(

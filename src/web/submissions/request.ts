@@ -1,0 +1,67 @@
+import { z } from 'zod';
+import { UserError } from '../../common/errors.js';
+import { isObject } from '../../common/json.js';
+import { validate } from '../../common/validate.js';
+import type { Context } from '../../database/context.js';
+import { findQueue, type Queue } from '../../queues/queue.js';
+import type { Receipt } from '../../tasks/submit/receipt.js';
+import { submitOptions, submitTasks, type Submission } from '../../tasks/submit/submit.js';
+import type { Params } from '../../tasks/task.js';
+import { NOTHING_INSERTED } from './reply.js';
+
+// The errors are worded as Disbatch specifies them, so what they leave unsaid goes in `hint`.
+
+const anyObject = z.record(z.string(), z.unknown());
+
+export const submissionSchema = submitOptions.extend({
+  queue: z.string().describe("The queue's name or id"),
+  params: z.union([z.array(anyObject), anyObject]).describe('One object for each task'),
+  collection: z.string().optional().describe('Makes a task of each document that matches'),
+  filter: anyObject.optional(),
+});
+
+export async function queueNamed(context: Context, reference: unknown): Promise<Queue> {
+  const isName = typeof reference === 'string' || typeof reference === 'number';
+  const queue = isName ? await findQueue(context, String(reference)) : undefined;
+  if (!queue) throw new UserError('queue not found');
+  return queue;
+}
+
+export function refuseOtherKeys(fields: Params, { shape }: z.ZodObject): void {
+  const param = Object.keys(fields).find((key) => !Object.hasOwn(shape, key));
+  if (param === undefined) return;
+  const hint = `the parameters are ${Object.keys(shape).join(', ')}`;
+  throw new UserError('invalid parameters passed', { param: param.slice(0, 100), hint });
+}
+
+function listedRows(params: unknown): Submission['rows'] {
+  const list: unknown[] = Array.isArray(params) ? params : [params];
+  const bad = list.findIndex((item) => !isObject(item) || Object.keys(item).length === 0);
+  if (list.length > 0 && bad < 0) return (list as Params[]).map((item) => ({ params: item }));
+
+  const hint = bad < 0 ? 'it is empty' : `task ${bad + 1} is not an object with at least one key`;
+  throw new UserError('params must be a JSON array of task params', { hint });
+}
+
+function rowsOf(context: Context, { params, collection, filter }: Params): Submission['rows'] {
+  if (collection === undefined && filter === undefined) return listedRows(params);
+  if (!isObject(filter) || !isObject(params)) {
+    throw new UserError('filter and params required and must be name/value objects');
+  }
+  if (typeof collection !== 'string' || collection === '') {
+    throw new UserError("'collection' required and must be a scalar (string)'");
+  }
+  throw new UserError(`Could not iterate on collection ${collection} of ${context.db.name}`);
+}
+
+/** Makes the tasks that a JSON request describes: from a list, one object, or a collection. */
+export async function submitRequest(context: Context, fields: Params): Promise<Receipt> {
+  const queue = await queueNamed(context, fields.queue);
+  refuseOtherKeys(fields, submissionSchema);
+  const rows = rowsOf(context, fields);
+  const receipt = await submitTasks(context, { queue, rows, ...validate(submitOptions, fields) });
+  if (receipt.rows > 0) return receipt;
+
+  const hint = 'no document of that collection matches the filter';
+  throw new UserError('Unknown error', { ...NOTHING_INSERTED, hint });
+}
