@@ -24,7 +24,7 @@ const filters = {
   query: text.query,
   shell: text.shell,
   dom_id: text.domId,
-  status_word: text.statusWord,
+  status_word: text.stateWord,
   plot,
 };
 

@@ -1,17 +1,7 @@
 import { createHash } from 'node:crypto';
 import { ObjectId } from 'mongodb';
 import { toJson } from '../../common/json.js';
-import { toNumber } from './numbers.js';
-
-const STATUS_WORDS = new Map([
-  [-6, 'orphaned'],
-  [-5, 'cancelled'],
-  [-4, 'waiting'],
-  [-2, 'queued'],
-  [-1, 'claimed'],
-  [0, 'running'],
-  [1, 'succeeded'],
-]);
+import { statusWord } from '../../tasks/status.js';
 
 /** Any value as text: a string as it is, an id as hex, nothing as nothing, the rest as JSON. */
 export function text(value: unknown): string {
@@ -63,8 +53,6 @@ export function domId(value: unknown, prefix = 'id'): string {
 }
 
 /** The word for a task's status. A word stays as it is. */
-export function statusWord(status: unknown): string {
-  const code = toNumber(status);
-  if (code === undefined) return typeof status === 'string' ? clip(status, 30) : 'unknown';
-  return code >= 2 ? 'failed' : (STATUS_WORDS.get(code) ?? 'unknown');
+export function stateWord(status: unknown): string {
+  return typeof status === 'string' ? clip(status, 30) : statusWord(status);
 }

@@ -1,9 +1,5 @@
+import { DAY, HOUR, MINUTE, SECOND, spanInWords } from '../../common/words.js';
 import { NOTHING, numeric, toNumber } from './numbers.js';
-
-const SECOND = 1000;
-const MINUTE = 60 * SECOND;
-const HOUR = 60 * MINUTE;
-const DAY = 24 * HOUR;
 
 // As milliseconds this is 1973, and as seconds the year 5138.
 const LARGEST_EPOCH_SECONDS = 1e11;
@@ -37,23 +33,8 @@ export function since(start: unknown, end: unknown): number | undefined {
   return toNumber(epochMs(end) - epochMs(start));
 }
 
-/** 340 ms, 4.2 s, 3 min 20 s, 2 h 5 min, from milliseconds. */
-export const duration = numeric((ms) => {
-  if (ms < SECOND) return `${Math.max(Math.floor(ms), 0)} ms`;
-  if (ms < 10 * SECOND) return `${Math.floor(ms / 100) / 10} s`;
-  if (ms < MINUTE) return `${Math.floor(ms / SECOND)} s`;
-  if (ms < HOUR) return twoUnits(ms, [MINUTE, 'min'], [SECOND, 's']);
-  if (ms < DAY) return twoUnits(ms, [HOUR, 'h'], [MINUTE, 'min']);
-  return twoUnits(ms, [DAY, 'd'], [HOUR, 'h']);
-});
-
-type Unit = [ms: number, name: string];
-
-function twoUnits(ms: number, [large, largeName]: Unit, [small, smallName]: Unit): string {
-  const whole = `${Math.floor(ms / large)} ${largeName}`;
-  const rest = Math.floor((ms % large) / small);
-  return rest === 0 ? whole : `${whole} ${rest} ${smallName}`;
-}
+/** 3 min 20 s, from milliseconds. */
+export const duration = numeric(spanInWords);
 
 /** 3 min ago, in 2 h */
 export function relative(value: unknown, now: unknown = new Date()): string {

@@ -1,0 +1,75 @@
+import { MINUTE } from '../common/words.js';
+import type { Context } from '../database/context.js';
+import { readLimit } from '../database/expressions.js';
+import { BY_NODE, hint } from '../database/layout.js';
+import { IN_HAND } from '../tasks/status.js';
+import { taskCollection } from '../tasks/task.js';
+import { leaseCollection, type Lease } from './leases.js';
+import { allNodes, type Node } from './node.js';
+
+/** A Perl node holds no lease, so only its heartbeat says that it lives. */
+const PERL_SILENCE_MS = MINUTE;
+
+export const NODE_STATES = ['live', 'draining', 'stopping', 'stopped', 'dead'] as const;
+export type NodeState = (typeof NODE_STATES)[number];
+
+/** A node with what can be known of it now. */
+export interface NodeReport {
+  node: Node;
+  state: NodeState;
+  /** Its live processes. A Perl node has none. */
+  processes: Lease[];
+  isPerl: boolean;
+  maxthreads: number | null;
+  running: number;
+}
+
+function isPerlAlive({ timestamp, stopped_at }: Node, leases: Lease[], now: Date): boolean {
+  if (!(timestamp instanceof Date)) return false;
+  const lastOfOurs = [stopped_at, ...leases.map(({ expires }) => expires)];
+  const isOurs = lastOfOurs.some((time) => time !== undefined && timestamp <= time);
+  return !isOurs && now.getTime() - timestamp.getTime() < PERL_SILENCE_MS;
+}
+
+function stateOf(node: Node, processes: Lease[]): NodeState {
+  if (processes.length === 0) return node.stopped_at ? 'stopped' : 'dead';
+  if (processes.every(({ stopping }) => stopping)) return 'stopping';
+  return node.draining === true ? 'draining' : 'live';
+}
+
+async function countInHand(context: Context, nodes: Node[]): Promise<Map<unknown, number>> {
+  const names = nodes.map(({ node }) => node).filter((name) => typeof name === 'string');
+  const groups = await taskCollection(context)
+    .aggregate<{ _id: string; count: number }>(
+      [
+        { $match: { node: { $in: names }, status: { $in: IN_HAND } } },
+        { $group: { _id: '$node', count: { $sum: 1 } } },
+      ],
+      hint(context.db, BY_NODE),
+    )
+    .toArray();
+  return new Map(groups.map(({ _id, count }) => [_id, count]));
+}
+
+/** Reports on the nodes given, or on all. */
+export async function reportNodes(context: Context, only?: Node[]): Promise<NodeReport[]> {
+  const [nodes, allLeases] = await Promise.all([
+    only ?? allNodes(context),
+    leaseCollection(context).find().toArray(),
+  ]);
+  const inHand = await countInHand(context, nodes);
+  const now = context.clock.now();
+  return nodes.map((node) => {
+    const leases = allLeases.filter((lease) => lease.node === node.node);
+    const processes = leases.filter(({ lost_at, expires }) => !lost_at && expires > now);
+    const isPerl = processes.length === 0 && isPerlAlive(node, leases, now);
+    return {
+      node,
+      state: isPerl ? 'live' : stateOf(node, processes),
+      processes,
+      isPerl,
+      maxthreads: readLimit(node.maxthreads),
+      running: inHand.get(node.node) ?? 0,
+    };
+  });
+}

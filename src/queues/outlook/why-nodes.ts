@@ -1,0 +1,57 @@
+import { serves } from '../../nodes/leases.js';
+import type { NodeReport } from '../../nodes/state.js';
+import type { Facts } from './facts.js';
+import type { Fix, Reason } from './reason.js';
+
+const SEE_NODES: Fix = { label: 'See the nodes', path: '/nodes' };
+
+function servingNodes({ nodes, queue, isPerlPlugin }: Facts): NodeReport[] {
+  // Perl nodes do not say which plugins they have.
+  return nodes.filter(({ isPerl, processes }) =>
+    isPerl ? isPerlPlugin : processes.some((process) => serves(process, queue)),
+  );
+}
+
+function whyUnserved({ nodes, summary: { plugin } }: Facts): Pick<Reason, 'code' | 'sentence'> {
+  const processes = nodes.flatMap((node) => node.processes).filter(({ stopping }) => !stopping);
+  if (processes.length === 0 && !nodes.some(({ isPerl }) => isPerl)) {
+    const sentence = 'No node is running; start one with “batchyard serve --roles node”.';
+    return { code: 'no_nodes', sentence };
+  }
+  if (processes.some(({ plugins }) => plugins.includes(plugin))) {
+    const sentence = `The nodes that have the plugin ${plugin} leave this queue out, by activequeues or ignorequeues.`;
+    return { code: 'not_served', sentence };
+  }
+  const failures = processes.flatMap(({ broken_plugins }) => broken_plugins);
+  const broken = failures.find(({ name }) => name === plugin);
+  return broken
+    ? { code: 'broken_plugin', sentence: `The plugin ${plugin} failed to load: ${broken.error}` }
+    : { code: 'no_plugin', sentence: `No live node has the plugin ${plugin}.` };
+}
+
+/** Why no node will take the queue's tasks, if none will. */
+export function noNode(facts: Facts): Reason | undefined {
+  const serving = servingNodes(facts);
+  if (!serving[0]) return { ...whyUnserved(facts), blocks: true, fix: SEE_NODES };
+  if (serving.some(({ state }) => state === 'live')) return undefined;
+
+  const { _id, node } = serving[0].node;
+  return {
+    code: 'draining',
+    sentence: 'Every node that could run it is draining.',
+    blocks: true,
+    fix: { label: `Resume ${node}`, path: `/nodes/${String(_id)}`, fields: { draining: false } },
+  };
+}
+
+export function nodesFull(facts: Facts): Reason | undefined {
+  const live = servingNodes(facts).filter(({ state }) => state === 'live');
+  if (live.some(({ running, maxthreads }) => running < (maxthreads ?? Infinity))) return undefined;
+  const blocks = live.every(({ maxthreads }) => maxthreads === 0);
+  return {
+    code: 'nodes_full',
+    sentence: `Every node that could run it ${blocks ? 'has maxthreads 0' : 'is at its maxthreads'}.`,
+    blocks,
+    fix: { label: 'Raise maxthreads', path: '/nodes' },
+  };
+}
