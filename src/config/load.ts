@@ -5,18 +5,23 @@ import { messageOf, UserError } from '../common/errors.js';
 import { isObject } from '../common/json.js';
 import { validate } from '../common/validate.js';
 import { configSchema, type Config } from './schema.js';
+import { dropUnusedKeys } from './unused-keys.js';
 
 const FILE_NAMES = ['batchyard.yaml', 'batchyard.json'];
 
-/** Disbatch keys that do nothing here, and what takes their place. */
-const REPLACED_KEYS = new Map([
-  ['log4perl', 'use "log": {"level": "info"}; logs go to standard output'],
-]);
+const QUOTED_OR_COMMENT = /("(?:\\.|[^"\\])*"|'[^']*')|#.*/g;
+
+function parseText(text: string): unknown {
+  // YAML takes all of Disbatch's relaxed JSON but a repeated key and a `#` with no space before it.
+  const bare = text.replace(QUOTED_OR_COMMENT, '$1');
+  const isJson = bare.trimStart().startsWith('{');
+  return parse(isJson ? bare : text, { logLevel: 'error', uniqueKeys: !isJson });
+}
 
 function readSettings(file: string): Record<string, unknown> {
   let settings: unknown;
   try {
-    settings = parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) ?? {};
+    settings = parseText(readFileSync(file, 'utf8')) ?? {};
   } catch (error) {
     // The later lines quote the file, which may hold a password.
     const firstLine = messageOf(error).split('\n', 1).join('');
@@ -29,11 +34,8 @@ function readSettings(file: string): Record<string, unknown> {
 /** Checks settings and fills in the defaults. A null value counts as absent. */
 export function parseConfig(settings: Record<string, unknown>, directory: string): Config {
   const given = Object.entries(settings).filter(([, value]) => value != null);
-  const ours = given.filter(([key]) => !REPLACED_KEYS.has(key));
-  const notes = given
-    .filter(([key]) => REPLACED_KEYS.has(key))
-    .map(([key]) => `${key} is not used: ${REPLACED_KEYS.get(key)}`);
-  const config = validate(configSchema(directory), Object.fromEntries(ours), 'the config');
+  const { ours, notes } = dropUnusedKeys(Object.fromEntries(given));
+  const config = validate(configSchema(directory), ours, 'the config');
   return { ...config, directory, notes };
 }
 

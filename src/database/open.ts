@@ -1,4 +1,3 @@
-import { UserError } from '../common/errors.js';
 import type { Log } from '../common/log.js';
 import { Shutdown } from '../common/shutdown.js';
 import type { Config } from '../config/schema.js';
@@ -8,19 +7,11 @@ import type { Context } from './context.js';
 import { Database } from './database.js';
 import { joinEmbeddedServer } from './embedded/server.js';
 import { prepareLayout } from './layout.js';
+import { checkFormat, checkPrivileges, checkServerVersion, recordFormat } from './requirements.js';
 import { Signals } from './signals.js';
-
-const OLDEST_MONGODB = 7;
 
 export interface Connection extends Context {
   close(): Promise<void>;
-}
-
-async function checkVersion(db: Database): Promise<void> {
-  const { version } = (await db.mongo.command({ buildInfo: 1 })) as { version: string };
-  if (parseInt(version) < OLDEST_MONGODB) {
-    throw new UserError(`MongoDB ${OLDEST_MONGODB}.0 or later is needed; this is ${version}`);
-  }
 }
 
 async function serverUrl(config: Config, log: Log, shutdown: Shutdown): Promise<string> {
@@ -32,19 +23,33 @@ async function serverUrl(config: Config, log: Log, shutdown: Shutdown): Promise<
   return server.url;
 }
 
-/** Connects to `mongohost` or the embedded server, and makes the database ready for use. */
-export async function openDatabase(config: Config, log: Log): Promise<Connection> {
+/** Connects to `mongohost` or the embedded server, and writes nothing. */
+export async function reachDatabase(config: Config, log: Log): Promise<Connection> {
   const shutdown = new Shutdown();
   return shutdown.onFailure(async () => {
     const url = await serverUrl(config, log, shutdown);
     const db = new Database(await connectClient(config, url), config.database);
     shutdown.add(() => db.close());
-    await checkVersion(db);
-    await prepareLayout(db, config, log);
 
     const clock = shutdown.own(new Clock(db.mongo));
     await clock.start(log);
     const signals = shutdown.own(new Signals(db, log));
     return { config, db, clock, signals, log, close: () => shutdown.stop() };
   });
+}
+
+/** Connects, checks that the database is one that we can use, and makes it ready. */
+export async function openDatabase(config: Config, log: Log): Promise<Connection> {
+  const connection = await reachDatabase(config, log);
+  const { db } = connection;
+  try {
+    await checkPrivileges(db);
+    await checkServerVersion(db);
+    if ((await checkFormat(db)) === undefined) await recordFormat(db);
+    await prepareLayout(db, config, log);
+    return connection;
+  } catch (error) {
+    await connection.close();
+    throw error;
+  }
 }
