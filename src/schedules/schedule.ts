@@ -1,6 +1,5 @@
 import type { ObjectId } from 'mongodb';
-
-export type Params = Record<string, unknown>;
+import type { Params } from '../tasks/task.js';
 
 /** Either `cron`, or a recurring entry made of the next four fields. */
 export interface Trigger {
@@ -88,11 +87,15 @@ export interface Lock extends Run {
 
 export type Outcome = 'succeeded' | 'failed' | 'orphaned' | 'cancelled';
 
-export interface PastRun extends Omit<Run, 'params'> {
+export interface Ending {
   task: ObjectId;
   outcome: Outcome;
   ended: Date;
+  /** Its queue had been deleted, so its task was never made. */
+  no_queue?: boolean;
 }
+
+export type PastRun = Omit<Run, 'params'> & Ending;
 
 export interface State {
   /** One for each trigger in force. */
@@ -117,6 +120,8 @@ export interface Schedule extends Definition {
   config_id: number;
   /** `removed` was in the config file and is no longer. It keeps its state in case it returns. */
   source: 'api' | 'config' | 'removed';
+  /** Which entry of which config file it is. */
+  origin?: { key: string; file?: string };
   created: Date;
   runtime: Overrides;
   state: State;

@@ -1,6 +1,97 @@
-import type { Running } from '../common/duty.js';
+import { Duty, type Running } from '../common/duty.js';
+import { Shutdown } from '../common/shutdown.js';
 import type { Context } from '../database/context.js';
+import { newBatchId, taskId } from '../tasks/ids.js';
+import { deliverRuns } from './deliver.js';
+import { startFollowingPlugins } from './plugin-duty.js';
+import { startRunRetention } from './retention.js';
+import { reactivate } from './rules/changes.js';
+import { fire } from './rules/runs.js';
+import { settleRuns } from './settle.js';
+import { reviseAll, scheduleCollection } from './store.js';
 
-export function startScheduler(_context: Context): Promise<Running> {
-  return Promise.resolve({ stop: () => Promise.resolve() });
+/** How soon a lost signal is made up for. */
+const POLL_MS = 5000;
+const BATCH_SIZE = 200;
+
+export async function startScheduler(context: Context): Promise<Running> {
+  await reactivateOnStart(context);
+  const shutdown = new Shutdown();
+  shutdown.own(new Scheduler(context));
+  shutdown.own(startRunRetention(context));
+  shutdown.own(startFollowingPlugins(context));
+  return shutdown;
+}
+
+async function reactivateOnStart(context: Context): Promise<void> {
+  const filter = { 'state.retry_count': { $gt: 0 }, 'summary.stopped': true };
+  let isDone = false;
+  while (!isDone) {
+    const failed = await scheduleCollection(context).find(filter).toArray();
+    isDone = await reviseAll(context, failed, reactivate);
+  }
+}
+
+/** There is no leader: every scheduler tries every step, and the schedule's version picks one. */
+class Scheduler implements Running {
+  private readonly duty: Duty;
+  private readonly stopListening: () => void;
+  /** Schedules whose run is said to have ended. */
+  private readonly toSettle = new Set<number>();
+  private nextSweep = 0;
+
+  constructor(private readonly context: Context) {
+    this.duty = new Duty('scheduling', context.log, () => this.tick());
+    this.stopListening = context.signals.on('schedules', (id) => {
+      if (id) this.toSettle.add(Number(id));
+      this.duty.wake();
+    });
+  }
+
+  stop(): Promise<void> {
+    this.stopListening();
+    return this.duty.stop();
+  }
+
+  private async tick(): Promise<number> {
+    await this.settle();
+    const restMs = await this.restUntilDue();
+    if (restMs <= 0) await this.startDueRuns();
+    return this.toSettle.size > 0 ? 0 : Math.min(restMs, this.nextSweep - performance.now());
+  }
+
+  private async settle(): Promise<void> {
+    const ids = [...this.toSettle];
+    this.toSettle.clear();
+    if (performance.now() >= this.nextSweep) {
+      if (await settleRuns(this.context)) this.nextSweep = performance.now() + POLL_MS;
+    } else if (ids.length > 0 && !(await settleRuns(this.context, ids))) {
+      for (const id of ids) this.toSettle.add(id);
+    }
+  }
+
+  private async restUntilDue(): Promise<number> {
+    const first = await scheduleCollection(this.context).findOne(
+      { 'summary.wake_at': { $exists: true } },
+      { sort: { 'summary.wake_at': 1 }, projection: { 'summary.wake_at': 1 } },
+    );
+    return (first?.summary.wake_at?.getTime() ?? Infinity) - this.context.clock.now().getTime();
+  }
+
+  private async startDueRuns(): Promise<void> {
+    const { context } = this;
+    const due = await scheduleCollection(context)
+      .find({ 'summary.wake_at': { $lte: context.clock.now() } })
+      .sort({ 'summary.wake_at': 1 })
+      .limit(BATCH_SIZE)
+      .toArray();
+    await reviseAll(context, due, (schedule, now) =>
+      fire(schedule, now, taskId(newBatchId(now), 0)),
+    );
+
+    const ids = due.map(({ _id }) => _id);
+    await deliverRuns(context, ids);
+    // A quick run ends, and says so, before its lock is marked as inserted.
+    for (const id of ids) this.toSettle.add(id);
+  }
 }

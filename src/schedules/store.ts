@@ -1,10 +1,14 @@
-import { BSON, type Collection } from 'mongodb';
+import type { Collection } from 'mongodb';
 import { NotFound } from '../common/errors.js';
+import { toJson } from '../common/json.js';
 import type { Context } from '../database/context.js';
 import { PREFIX } from '../database/database.js';
 import { nextRunOf, nextStep, statusOf } from './rules/due.js';
 import { isStopped, isWithdrawn, settingsOf } from './rules/settings.js';
 import type { Outcome, Schedule, ScheduleStatus } from './schedule.js';
+
+/** How long the scheduler that took a lock has to insert its task before the others step in. */
+const INSERT_WITHIN_MS = 300;
 
 /** Worked out from the rest at every write, for queries to use. */
 export interface Summary {
@@ -15,7 +19,7 @@ export interface Summary {
   max_retries: number;
   last_outcome?: Outcome;
   next_run?: Date;
-  /** When a scheduler next has something to do. Absent while a run holds the lock. */
+  /** When a scheduler next has something to do. Absent while a run's task is in its queue. */
   wake_at?: Date;
 }
 
@@ -29,6 +33,12 @@ export function scheduleCollection({ db }: Context): Collection<StoredSchedule> 
   return db.collection(`${PREFIX}schedules`);
 }
 
+function wakeTime(schedule: Schedule, now: Date): Date | undefined {
+  const { lock } = schedule.state;
+  if (lock && !lock.inserted) return new Date(lock.since.getTime() + INSERT_WITHIN_MS);
+  return nextStep(schedule, now)?.at;
+}
+
 export function toStored(schedule: Schedule, version: number, now: Date): StoredSchedule {
   const { active, max_retries } = settingsOf(schedule);
   const summary = {
@@ -38,7 +48,7 @@ export function toStored(schedule: Schedule, version: number, now: Date): Stored
     max_retries,
     last_outcome: schedule.state.recent[0]?.outcome,
     next_run: nextRunOf(schedule, now),
-    wake_at: nextStep(schedule, now)?.at,
+    wake_at: wakeTime(schedule, now),
   };
   return { ...schedule, summary, version };
 }
@@ -47,7 +57,7 @@ export function toStored(schedule: Schedule, version: number, now: Date): Stored
 export async function getSchedule(context: Context, id: number | string): Promise<StoredSchedule> {
   const _id = /^\d{1,15}$/.test(String(id)) ? Number(id) : 0;
   const schedule = await scheduleCollection(context).findOne({ _id });
-  if (!schedule) throw new NotFound(`There is no schedule with the id ${String(id).slice(0, 40)}.`);
+  if (!schedule) throw new NotFound(`no schedule ${String(id).slice(0, 40)}`);
   return schedule;
 }
 
@@ -59,22 +69,31 @@ export interface Revision {
 }
 
 /** What a rule makes of a schedule, or undefined if it changes nothing. */
-export function revise(before: StoredSchedule, next: Schedule, now: Date): Revision | undefined {
+function revise(before: StoredSchedule, next: Schedule, now: Date): Revision | undefined {
   const after = toStored(next, before.version, now);
-  const bytes = (document: StoredSchedule): Uint8Array =>
-    BSON.serialize(document, { ignoreUndefined: true });
-  if (Buffer.compare(bytes(before), bytes(after)) === 0) return undefined;
+  if (toJson(before) === toJson(after)) return undefined;
   return { before, after: { ...after, version: before.version + 1 } };
 }
 
 /** Writes each revision unless another process wrote first. Answers whether all were written. */
-export async function saveRevisions(context: Context, revisions: Revision[]): Promise<boolean> {
+async function saveRevisions(context: Context, revisions: Revision[]): Promise<boolean> {
   if (revisions.length === 0) return true;
   const writes = revisions.map(({ before: { _id, version }, after }) => ({
     replaceOne: { filter: { _id, version }, replacement: after },
   }));
   const { matchedCount } = await scheduleCollection(context).bulkWrite(writes, { ordered: false });
   return matchedCount === revisions.length;
+}
+
+/** Applies a rule to schedules as they were read. Answers whether none had changed meanwhile. */
+export function reviseAll(
+  context: Context,
+  schedules: StoredSchedule[],
+  rule: (schedule: StoredSchedule, now: Date) => Schedule,
+): Promise<boolean> {
+  const now = context.clock.now();
+  const revisions = schedules.flatMap((before) => revise(before, rule(before, now), now) ?? []);
+  return saveRevisions(context, revisions);
 }
 
 /** Applies a rule to the schedule as it is stored, starting again if another process was first. */

@@ -3,9 +3,9 @@ import { durationMs, durationText } from '../common/duration.js';
 import { messageOf } from '../common/errors.js';
 import { isObject } from '../common/json.js';
 import { integer } from '../common/validate.js';
+import type { Params } from '../tasks/task.js';
 import type { Dialect } from './cron/fields.js';
 import { parseCron } from './cron/parse.js';
-import type { Params } from './schedule.js';
 
 /** Why a text is not a cron expression, if it is not. */
 export function cronFault(text: string, only?: Dialect): string | undefined {

@@ -1,6 +1,7 @@
 import type { Filter } from 'mongodb';
 import type { Context } from '../database/context.js';
 import { queueCollection } from '../queues/queue.js';
+import { retryRuns } from '../schedules/retry.js';
 import { announce } from './announce.js';
 import { deleteOutput } from './output/files.js';
 import { spillOutput } from './output/spill.js';
@@ -46,10 +47,11 @@ async function moved(context: Context, [task]: Group, count: number, to?: number
 async function retry(context: Context, group: Group, { since }: Order): Promise<number> {
   const queue = await queueCollection(context).findOne({ _id: { $eq: group[0].queue ?? null } });
   if (!queue) return 0;
-  await spillOutput(
-    context,
-    group.map(({ _id }) => _id),
-  );
+  const ids = group.map(({ _id }) => _id);
+  const { schedule } = group[0];
+  const requested = schedule && (await retryRuns(context, schedule.id, ids));
+  if (requested !== undefined) return requested;
+  await spillOutput(context, ids);
 
   const now = context.clock.now();
   const { modifiedCount } = await taskCollection(context).updateMany(

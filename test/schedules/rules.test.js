@@ -181,7 +181,7 @@ test('asking twice for a run gives one, and a held or cancelled schedule refuses
   const earlier = { retry_of: new ObjectId(), params: { n: 7 } };
   for (const request of [undefined, earlier, undefined, earlier]) story.request(request);
   expect([story.run().params, story.run().params, story.run()]).toEqual([{}, { n: 7 }, undefined]);
-  expect(() => story.apply('hold').request()).toThrow('Release it first');
+  expect(() => story.apply('hold').request()).toThrow('release it first');
   expect(() => story.apply('cancel').apply('release')).toThrow('is cancelled');
 });
 

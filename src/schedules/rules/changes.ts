@@ -64,7 +64,7 @@ export function reactivate(schedule: Schedule, now: Date): Schedule {
 
 /**
  * Asks for a run as soon as the run in hand, if any, has ended: a new one, or an earlier one again.
- * Asking again for a run that is still to come changes nothing.
+ * Asking again while a new run is still to come, or for a run that has its retry, changes nothing.
  */
 export function requestRun(
   schedule: Schedule,
@@ -74,13 +74,15 @@ export function requestRun(
   refuseIfWithdrawn(schedule);
   const { key, params, state } = schedule;
   if (!settingsOf(schedule).active) {
-    throw new ScheduleConflict(`The schedule ${key} is on hold. Release it first.`);
+    throw new ScheduleConflict(`the schedule ${key} is on hold; release it first`);
   }
 
-  const coming = earlier && state.lock ? [state.lock, ...state.requests] : state.requests;
-  if (coming.some((run) => String(run.retry_of) === String(earlier?.retry_of))) return schedule;
+  const started = earlier ? [state.lock ?? [], state.recent].flat() : [];
+  const isSame = ({ retry_of }: Pick<Run, 'retry_of'>): boolean =>
+    String(retry_of) === String(earlier?.retry_of);
+  if ([...started, ...state.requests].some(isSame)) return schedule;
   if (state.requests.length >= MOST_REQUESTS) {
-    throw new ScheduleConflict(`The schedule ${key} already has ${MOST_REQUESTS} runs waiting.`);
+    throw new ScheduleConflict(`the schedule ${key} already has ${MOST_REQUESTS} runs waiting`);
   }
   const request: Run = { cause: 'manual', due: now, params, ...earlier };
   return withState(schedule, { requests: [...state.requests, request] });
@@ -89,7 +91,7 @@ export function requestRun(
 function refuseIfWithdrawn(schedule: Schedule): void {
   if (!isWithdrawn(schedule)) return;
   const why = schedule.state.cancelled ? 'is cancelled' : 'is no longer in the config file';
-  throw new ScheduleConflict(`The schedule ${schedule.key} ${why}.`);
+  throw new ScheduleConflict(`the schedule ${schedule.key} ${why}`);
 }
 
 function withState(schedule: Schedule, changes: Partial<State>): Schedule {

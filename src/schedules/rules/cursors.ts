@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Cursor, Params, Schedule, Trigger } from '../schedule.js';
+import type { Params } from '../../tasks/task.js';
+import type { Cursor, Schedule, Trigger } from '../schedule.js';
 import { paramsOf, triggersOf } from './settings.js';
 import { timelineOf, type Timeline } from './times.js';
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ObjectId } from 'mongodb';
 import { durationMs } from '../../common/duration.js';
-import type { Lock, Outcome, Run, Schedule, State } from '../schedule.js';
+import type { Ending, Lock, Run, Schedule, State } from '../schedule.js';
 import { advanceCursors, ON_TIME_MS, tracksOf, type Track } from './cursors.js';
 import { nextStep } from './due.js';
 import { reconcile } from './reconcile.js';
@@ -61,12 +61,6 @@ export function markInserted(schedule: Schedule, task: ObjectId): Schedule {
   const { lock } = schedule.state;
   if (!lock?.task.equals(task) || lock.inserted) return schedule;
   return { ...schedule, state: { ...schedule.state, lock: { ...lock, inserted: true } } };
-}
-
-export interface Ending {
-  task: ObjectId;
-  outcome: Outcome;
-  ended: Date;
 }
 
 /** Records how a run ended. A run that no longer holds the lock changes nothing. */

@@ -1,4 +1,5 @@
-import type { Params, Schedule, Settings, Trigger } from '../schedule.js';
+import type { Params } from '../../tasks/task.js';
+import type { Schedule, Settings, Trigger } from '../schedule.js';
 
 /** The values in force. A runtime `false` or `0` overrides like any other. */
 export function settingsOf({ configured, runtime }: Schedule): Settings {

@@ -1,0 +1,87 @@
+import { randomUUID } from 'node:crypto';
+import { groupBy } from '../common/collections.js';
+import { UserError } from '../common/errors.js';
+import type { Context } from '../database/context.js';
+import { duplicatesOf } from '../tasks/submit/insert.js';
+import { checkDefinition, type CheckedDefinition } from './definition.js';
+import { configIdOf, takeIds } from './ids.js';
+import { redefine, register } from './rules/changes.js';
+import type { Schedule } from './schedule.js';
+import { reviseAll, scheduleCollection, toStored } from './store.js';
+
+type Entry = CheckedDefinition & Required<Pick<Schedule, 'config_id' | 'source' | 'origin'>>;
+
+/** Makes the stored schedules agree with the config's. Ids, runtime values and state stay. */
+export async function syncConfiguredSchedules(context: Context): Promise<void> {
+  const { roles } = context.config;
+  if (!roles.includes('scheduler') && !roles.includes('web')) return;
+
+  const entries = await readEntries(context);
+  let isDone = false;
+  while (!isDone) isDone = await sync(context, entries);
+  if (entries.size > 0) context.signals.send('schedules');
+}
+
+/** Every entry is checked before any is stored. */
+async function readEntries(context: Context): Promise<Map<string, Entry>> {
+  const { schedules, file } = context.config;
+  const definitions = await Promise.all(
+    schedules.map((input, index) =>
+      checkDefinition(context, input).catch((error: unknown) => {
+        if (!(error instanceof UserError)) throw error;
+        throw new UserError(`schedules[${index}]: ${error.message}`);
+      }),
+    ),
+  );
+
+  const configIds = new Map<string, number>();
+  for (const name of new Set(definitions.map(({ job_name }) => job_name))) {
+    configIds.set(name, await configIdOf(context, name));
+  }
+
+  const entries = new Map<string, Entry>();
+  for (const namesakes of groupBy(definitions, ({ key }) => key)) {
+    // Keys need not be unique, so entries that share one are told apart by their order.
+    for (const [rank, definition] of namesakes.entries()) {
+      const origin = { key: `${rank}:${definition.key}`, file };
+      const config_id = configIds.get(definition.job_name) as number;
+      entries.set(origin.key, { ...definition, config_id, source: 'config', origin });
+    }
+  }
+  return entries;
+}
+
+/** Answers false if another process changed a schedule meanwhile. */
+async function sync(context: Context, entries: Map<string, Entry>): Promise<boolean> {
+  // A process whose config has no schedules leaves alone those that another file declares.
+  const filter = {
+    'origin.key': { $exists: true },
+    'origin.file': entries.size > 0 ? undefined : (context.config.file ?? ''),
+  };
+  const stored = await scheduleCollection(context).find(filter).toArray();
+  const known = new Set(stored.map(({ origin }) => origin?.key));
+  await insertEntries(
+    context,
+    [...entries.values()].filter(({ origin }) => !known.has(origin.key)),
+  );
+
+  return reviseAll(context, stored, (schedule, now) => {
+    const entry = entries.get(schedule.origin?.key as string);
+    return redefine(schedule, entry ?? { source: 'removed' }, now);
+  });
+}
+
+async function insertEntries(context: Context, entries: Entry[]): Promise<void> {
+  if (entries.length === 0) return;
+  const firstId = await takeIds(context, 'schedules', entries.length);
+  const now = context.clock.now();
+  const documents = entries.map((entry, index) =>
+    toStored(
+      register({ _id: firstId + index, guid: randomUUID(), created: now, ...entry }),
+      1,
+      now,
+    ),
+  );
+  // Of processes that start together, the unique index lets one insert each entry.
+  await duplicatesOf(scheduleCollection(context).insertMany(documents, { ordered: false }));
+}

@@ -1,0 +1,77 @@
+import { messageOf } from '../common/errors.js';
+import type { Context } from '../database/context.js';
+import { findPlugin, findQueue } from '../queues/queue.js';
+import { applyParameters } from '../tasks/parameters.js';
+import { checkValues } from '../tasks/params.js';
+import { insertTasks, type NewTask } from '../tasks/submit/insert.js';
+import type { Params } from '../tasks/task.js';
+import { markInserted, settle } from './rules/runs.js';
+import type { Lock, Schedule } from './schedule.js';
+import { reviseAll, scheduleCollection, type StoredSchedule } from './store.js';
+
+/** Well under the least time for which an ended run is kept. */
+const FRESH_MS = 5000;
+
+type Locked = StoredSchedule & { state: { lock: Lock } };
+
+function awaitsTask(schedule: StoredSchedule): schedule is Locked {
+  return schedule.state.lock?.inserted === false;
+}
+
+/** Inserts the tasks that these schedules' locks name, and notes that in the locks. */
+export async function deliverRuns(context: Context, ids: number[]): Promise<void> {
+  const readAt = performance.now();
+  const filter = { _id: { $in: ids }, 'state.lock.inserted': false };
+  const schedules = await scheduleCollection(context).find(filter).toArray();
+  const { inserted, withoutQueue } = await insertRuns(context, schedules, readAt);
+
+  await reviseAll(context, [...inserted, ...withoutQueue], (schedule, now) => {
+    const { task } = schedule.state.lock as Lock;
+    if (!withoutQueue.includes(schedule as Locked)) return markInserted(schedule, task);
+    return settle(schedule, { task, outcome: 'failed', ended: now, no_queue: true }, now);
+  });
+}
+
+/** The lock fixes the task's id, so any number of processes may do this for the same run. */
+export async function insertRuns(
+  context: Context,
+  schedules: StoredSchedule[],
+  readAt = performance.now(),
+): Promise<{ inserted: Locked[]; withoutQueue: Locked[] }> {
+  const waiting = schedules.filter(awaitsTask);
+  const queues = await Promise.all(
+    waiting.map(({ state }) => findQueue(context, String(state.lock.queue))),
+  );
+  const inserted = waiting.filter((_, index) => queues[index]);
+  const tasks = inserted.map((schedule) => toTask(context, schedule));
+
+  // While this process was frozen, the task may have been inserted, run and deleted.
+  if (tasks.length > 0 && performance.now() - readAt > FRESH_MS) {
+    throw new Error('this process stalled after reading a lock');
+  }
+  await insertTasks(context, tasks);
+  return { inserted, withoutQueue: waiting.filter((_, index) => !queues[index]) };
+}
+
+function toTask(context: Context, schedule: Locked): NewTask {
+  const { task, queue, params, cause, due, missed, retry_of } = schedule.state.lock;
+  return {
+    _id: task,
+    queue,
+    params: paramsToRun(context, schedule, params),
+    schedule: { id: schedule._id, key: schedule.key, cause, due, missed, retry_of },
+  };
+}
+
+/** The plugin may have changed since the schedule was saved. Its run then goes ahead as written. */
+function paramsToRun(context: Context, { job_name, key }: Schedule, params: Params): Params {
+  try {
+    const declared = findPlugin(context, job_name)?.parameters ?? [];
+    return checkValues(applyParameters(declared, params)).values;
+  } catch (error) {
+    context.log.warn(
+      `the params of the schedule ${key} do not suit its plugin: ${messageOf(error)}`,
+    );
+    return params;
+  }
+}
