@@ -1,0 +1,39 @@
+// What the writer of an export and its reader agree on.
+
+export const ID_COLUMN = 'task.id';
+/** As JSON, the params that have no column or that would not come back whole from theirs. */
+export const OTHERS_COLUMN = 'task.other_params';
+
+const PREFIX = 'params.';
+const JSON_MARK = ' (json)';
+/** What a spreadsheet may take for the start of a formula, and the mark that prevents it. */
+const NEEDS_MARK = /^(?:['\t\r\n]|\s*[-=+@－＝＋＠])/;
+
+export interface ParamColumn {
+  name: string;
+  /** Whether its cells are JSON, as opposed to plain text. */
+  isJson: boolean;
+}
+
+export function canHaveColumn(name: string): boolean {
+  return name === name.trim() && !/\p{Control}/u.test(name) && !name.endsWith(JSON_MARK);
+}
+
+export function headingOf({ name, isJson }: ParamColumn): string {
+  return PREFIX + name + (isJson ? JSON_MARK : '');
+}
+
+export function columnOf(heading: string): ParamColumn | undefined {
+  if (!heading.startsWith(PREFIX)) return undefined;
+  const isJson = heading.endsWith(JSON_MARK);
+  return { name: heading.slice(PREFIX.length, isJson ? -JSON_MARK.length : undefined), isJson };
+}
+
+/** A leading apostrophe makes a cell text. One that was there already gets another. */
+export function toCell(text: string): string {
+  return NEEDS_MARK.test(text) ? `'${text}` : text;
+}
+
+export function fromCell(cell: string): string {
+  return cell.startsWith("'") ? cell.slice(1) : cell;
+}

@@ -1,0 +1,69 @@
+import { z } from 'zod';
+import { recordChange } from '../../audit/record.js';
+import { UserError } from '../../common/errors.js';
+import { parseJson } from '../../common/json.js';
+import { integer, removable, validate } from '../../common/validate.js';
+import type { Context } from '../../database/context.js';
+import { asUserQuery } from '../../database/query-safety.js';
+import { withoutBlanks } from '../../database/query-values.js';
+import { allOf, countDocuments, type Query } from '../../database/query.js';
+import { ACTIONS, type Action } from '../action-writes.js';
+import { actOnTasks, type ActionResult } from '../actions.js';
+import { allows, STATUS, STATUS_WORDS } from '../status.js';
+import { taskQuery, type Search } from './filter.js';
+
+export const taskAction = z.strictObject({
+  action: z.enum(ACTIONS, { error: `must be one of ${ACTIONS.join(', ')}` }),
+  filter: z.preprocess(
+    (value) => (typeof value === 'string' && value !== '' ? parseJson(value) : value),
+    z.record(z.string(), z.unknown(), { error: 'must be an object of search fields' }),
+  ),
+  limit: removable(integer('must be a positive integer', 1)).optional(),
+});
+
+export type TaskAction = z.output<typeof taskAction>;
+
+export interface Reach {
+  matched: number;
+  /** Those whose status allows the action. */
+  eligible: number;
+}
+
+async function queryToActOn(context: Context, filter: Search): Promise<Query> {
+  if (Object.keys(withoutBlanks(filter)).length === 0) {
+    throw new UserError('filter must not be empty: that would act on every task');
+  }
+  return taskQuery(context, filter);
+}
+
+function allowing(action: Action): object {
+  if (action === 'delete') return { status: { $nin: [STATUS.claimed, STATUS.running] } };
+  const listed = STATUS_WORDS.map((word) => STATUS[word]).filter((code) => allows(action, code));
+  const failures = allows(action, STATUS.failed) ? [{ status: { $gt: STATUS.failed } }] : [];
+  return { $or: [{ status: { $in: listed } }, ...failures] };
+}
+
+/** Counts what an action would touch, and changes nothing. */
+export async function reachOf(context: Context, { action, filter }: TaskAction): Promise<Reach> {
+  const query = await queryToActOn(context, filter);
+  const [matched, eligible] = await Promise.all([
+    countDocuments(context, query),
+    countDocuments(context, { ...query, filter: allOf([query.filter, allowing(action)]) }),
+  ]);
+  return { matched, eligible };
+}
+
+/** Retries, cancels or deletes what a search finds. `sent` is `{action, filter, limit}`. */
+export async function actOnSearch(context: Context, sent: unknown): Promise<ActionResult> {
+  const { action, filter: search, limit } = validate(taskAction, sent);
+  const { filter, hint } = await queryToActOn(context, search);
+  const request = { action, filter, hint, limit: limit ?? undefined };
+  const result = await asUserQuery(() => actOnTasks(context, request));
+  await recordChange(context, {
+    action: `task.${action}`,
+    subject:
+      typeof search.id === 'string' ? search.id : `${result.changed} of ${result.matched} matching`,
+    after: { filter: search, limit: request.limit, ...result },
+  });
+  return result;
+}

@@ -1,0 +1,88 @@
+import type { Document, Filter } from 'mongodb';
+import { Forbidden } from '../../common/errors.js';
+import type { Context } from '../../database/context.js';
+import { listIndexes, refuseUnindexed, unindexed } from '../../database/query-indexes.js';
+import { conditionOf, fieldFilter, withoutBlanks } from '../../database/query-values.js';
+import { allOf, checkFieldCount, countDocuments, type Query } from '../../database/query.js';
+import { redactionFor } from '../redact.js';
+import type { Task } from '../task.js';
+import { idFilters, SEARCH_FIELDS } from './fields.js';
+import { PARAM, paramPart, schedulePart, stateParts, type Part } from './parts.js';
+
+/** A search as it was sent: the parameters of `GET /tasks`. */
+export type Search = Record<string, unknown>;
+
+const collection = 'tasks';
+const INTERNAL = /^(dotted_params|claim|unique_key)\b/;
+/** These may repeat a redacted value. */
+const ECHOES = /^(stdout|stderr|attempts|output|error)\b/;
+/** An index with fewer matches than this is cheap to walk to its end. */
+const FEW = 500;
+
+async function checkFields(context: Context, search: Search): Promise<void> {
+  checkFieldCount(search);
+  const redaction = redactionFor(context);
+  redaction.check(search);
+  const names = Object.keys(search);
+  const echo = redaction.isActive && names.find((name) => ECHOES.test(name));
+  if (echo) throw new Forbidden(`a viewer may not search by ${echo}: params are redacted`);
+
+  const isBuiltIn = (name: string): boolean =>
+    SEARCH_FIELDS.includes(name) || (context.config.index_params && name.startsWith(PARAM));
+  if (names.every(isBuiltIn)) return;
+  const indexes = await listIndexes(context, collection);
+  // The partial indexes serve the node's own questions, and would not answer a user's.
+  const usable = indexes.filter(([first = '', second]) => {
+    return !INTERNAL.test(first) && first !== 'run_at' && second !== 'priority';
+  });
+  refuseUnindexed(
+    unindexed(names, usable).filter((name) => !isBuiltIn(name)),
+    usable,
+  );
+}
+
+/**
+ * Left alone, the planner favours the `_id` index whenever the first few tasks happen to match,
+ * and then reads the whole collection. So we name the index, unless each has many matches.
+ */
+async function chooseIndex(
+  context: Context,
+  parts: Part[],
+  ids: Document[],
+): Promise<Document | undefined> {
+  if (!context.db.hasTaskIndexes) return undefined;
+  if (parts.length === 1) return parts[0]?.index;
+  const indexed = parts.filter(({ index }) => index);
+  const counts = await Promise.all(
+    indexed.map(({ filter, index }) =>
+      countDocuments(context, { collection, filter: allOf([filter, ...ids]), hint: index }, FEW),
+    ),
+  );
+  const fewest = Math.min(...counts);
+  return fewest < FEW ? indexed[counts.indexOf(fewest)]?.index : undefined;
+}
+
+/** Checks a search, and works out how to run it. Its filter is empty only if the search is. */
+export async function taskQuery(context: Context, search: Search): Promise<Query> {
+  await checkFields(context, search);
+  const sent = withoutBlanks(search);
+  const ids = idFilters(context, sent);
+  const others = Object.entries(sent)
+    .filter(([name]) => !SEARCH_FIELDS.includes(name))
+    .map(async ([name, value]): Promise<Part> => {
+      if (name.startsWith(PARAM)) return paramPart(context, name, value);
+      return { filter: fieldFilter(name, conditionOf(name, value)) };
+    });
+  const parts = (await Promise.all([stateParts(context, sent), ...others])).flat();
+  if ('schedule' in sent) parts.push(schedulePart(sent.schedule));
+
+  return {
+    collection,
+    filter: allOf([...parts.map(({ filter }) => filter), ...ids]),
+    hint: 'id' in sent ? undefined : await chooseIndex(context, parts, ids),
+  };
+}
+
+export async function taskFilter(context: Context, search: Search): Promise<Filter<Task>> {
+  return (await taskQuery(context, search)).filter;
+}

@@ -1,0 +1,131 @@
+import type { Document } from 'mongodb';
+import { messageOf, UserError } from '../common/errors.js';
+import { toJson } from '../common/json.js';
+import { inChunks, jsonArray, type Pieces } from '../common/text-stream.js';
+import { listIndexes, Unindexed } from '../database/query-indexes.js';
+import { readOptions, type QueryOptions } from '../database/query-options.js';
+import {
+  buildQuery,
+  checkBounded,
+  countDocuments,
+  findDocuments,
+  type Query,
+} from '../database/query.js';
+import { withoutBlanks } from '../database/query-values.js';
+import { redactionFor } from '../tasks/redact.js';
+import type { Call, Content, Reply } from './route.js';
+
+const PAGE_SIZE = 50;
+const MAX_PAGE_SIZE = 200;
+const SHOWN_LENGTH = 20_000;
+
+export interface QuerySettings {
+  collection: string;
+  /** Heads the page, and names the search in a refusal. */
+  title: string;
+  /** The fields besides `id` that hold ObjectIds. */
+  oid_keys?: string[] | undefined;
+}
+
+/** A search that answers in Disbatch's manner: what differs from one collection to another. */
+export interface Searcher extends QuerySettings {
+  build(): Promise<Query>;
+  content(query: Query, options: QueryOptions): Content;
+  /** One found document, for the page. */
+  write(document: Document, options: QueryOptions): string | Pieces;
+}
+
+export function pageSize({ limit }: QueryOptions): number {
+  return Math.min(limit ?? PAGE_SIZE, MAX_PAGE_SIZE);
+}
+
+async function beginningOf(json: string | Pieces): Promise<{ text: string; isCut: boolean }> {
+  let text = '';
+  for await (const piece of typeof json === 'string' ? [json] : json) {
+    text += piece;
+    if (text.length > SHOWN_LENGTH) return { text: text.slice(0, SHOWN_LENGTH), isCut: true };
+  }
+  return { text, isCut: false };
+}
+
+async function results(call: Call, searcher: Searcher): Promise<object> {
+  const { context } = call;
+  const options = readOptions(call.options);
+  const query = await searcher.build();
+  if (options.count) return { count: await countDocuments(context, query) };
+
+  const size = pageSize(options);
+  const documents = [];
+  const keepId = redactionFor(context).isActive;
+  for await (const found of findDocuments(context, query, {
+    ...options,
+    limit: size + 1,
+    keepId,
+  })) {
+    if (documents.length === size) return { documents, next: (options.skip ?? 0) + size };
+    documents.push(await beginningOf(searcher.write(found, { ...options, pretty: true })));
+  }
+  return { documents };
+}
+
+async function page(call: Call, searcher: Searcher): Promise<Reply> {
+  const { title, collection } = searcher;
+  const sent = { ...call.params, ...call.options };
+  const indexes = await listIndexes(call.context, collection);
+  const named = [...indexes.flat(), ...Object.keys(call.params)];
+  const fields = [...new Set(named)].filter((field) => !field.endsWith('$**'));
+  const data = { title, indexes, fields, sent };
+  if (Object.keys(sent).length === 0) return { view: 'query', data };
+  try {
+    return { view: 'query', data: { ...data, ...(await results(call, searcher)) } };
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    return { status: error.status, view: 'query', data: { ...data, error: explainRefusal(error) } };
+  }
+}
+
+/** A refused search, in words for a page. */
+export function explainRefusal(error: UserError): string {
+  const named = [error.details.invalid_params, error.details.param].flat().filter(Boolean);
+  return named.length > 0 ? `${messageOf(error)}: ${named.join(', ')}` : messageOf(error);
+}
+
+export async function searchReply(call: Call, searcher: Searcher): Promise<Reply> {
+  const { context, req } = call;
+  if (call.wantsPage) return page(call, searcher);
+  const options = readOptions(call.options);
+  try {
+    const query = await searcher.build();
+    await checkBounded(context, query, options);
+    if (!options.count) return { content: searcher.content(query, options) };
+    return { json: { count: await countDocuments(context, query) }, pretty: options.pretty };
+  } catch (error) {
+    if (error instanceof Unindexed) {
+      Object.assign(error.details, { path: req.baseUrl + req.path, title: searcher.title });
+    }
+    throw error;
+  }
+}
+
+/** Searches any collection by its indexed fields: JSON for a program, a form and results for people. */
+export function queryReply(call: Call, settings: QuerySettings): Promise<Reply> {
+  const { context } = call;
+  const redaction = redactionFor(context);
+  const write = (document: Document, { pretty }: QueryOptions): string =>
+    toJson(redaction.params(document), { pretty });
+  return searchReply(call, {
+    ...settings,
+    write,
+    build() {
+      redaction.check(call.params);
+      // A form sends all its fields, and the empty ones must not excuse a missing index.
+      const params = call.wantsPage ? withoutBlanks(call.params) : call.params;
+      return buildQuery(context, { ...settings, params });
+    },
+    content(query, options) {
+      const documents = findDocuments(context, query, options);
+      const array = jsonArray(documents, options.pretty, (document) => write(document, options));
+      return { type: 'application/json; charset=utf-8', body: inChunks(array) };
+    },
+  });
+}

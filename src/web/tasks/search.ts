@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import { validate } from '../../common/validate.js';
+import { dotOptions } from '../../database/query-options.js';
+import { MEDIA_TYPES, WRITERS, type Format } from '../../tasks/export/formats.js';
+import { taskJson } from '../../tasks/present-json.js';
+import { SEARCH_FIELDS } from '../../tasks/search/fields.js';
+import { taskQuery } from '../../tasks/search/filter.js';
+import { searchReply } from '../query.js';
+import type { Call, Reply } from '../route.js';
+
+const FORMATS = Object.keys(MEDIA_TYPES) as Format[];
+const format = z.enum(FORMATS, { error: `must be one of ${FORMATS.join(', ')}` }).optional();
+
+export const searchInput = z.looseObject({
+  ...Object.fromEntries(SEARCH_FIELDS.map((name) => [name, z.unknown().optional()])),
+  ...dotOptions.shape,
+  '.format': format,
+});
+
+function acceptedFormat({ req }: Call): Format {
+  const type = req.accepts(Object.values(MEDIA_TYPES));
+  return FORMATS.find((name) => MEDIA_TYPES[name] === type) ?? 'json';
+}
+
+/** The tasks themselves: JSON, an export, or for a browser their documents on a page. */
+export function documentsReply(call: Call): Promise<Reply> {
+  const { context, params } = call;
+  const named = validate(format, call.options['.format'] || undefined, '.format');
+  const chosen = named ?? acceptedFormat(call);
+  return searchReply(named ? { ...call, wantsPage: false } : call, {
+    collection: 'tasks',
+    title: 'Disbatch Tasks Query',
+    build: () => taskQuery(context, params),
+    write: (task, options) => taskJson(context, task, options),
+    content: (query, options) => ({
+      type: `${MEDIA_TYPES[chosen]}; charset=utf-8`,
+      body: WRITERS[chosen](context, query, options),
+      filename: named && `tasks.${named}`,
+    }),
+  });
+}
