@@ -1,3 +1,42 @@
+import { z } from 'zod';
+import { knownQueues, planInput, readBalance, savePlan } from '../../balance/plan.js';
 import type { Route } from '../route.js';
 
-export const balanceRoutes: Route[] = [];
+const balanceReply = z.looseObject({
+  known_queues: z.array(z.string()),
+  settings: z.record(z.string(), z.unknown()).nullable(),
+  notice: z.string().optional(),
+});
+
+export const balanceRoutes: Route[] = [
+  {
+    method: 'GET',
+    path: '/balance',
+    summary: "Show the balancer's budget and groups",
+    reply: balanceReply,
+    async handle({ context }) {
+      const [stored, known_queues] = await Promise.all([
+        readBalance(context),
+        knownQueues(context),
+      ]);
+      const settings = context.config.balance ?? null;
+      const document = stored ?? { notice: 'balance document not found' };
+      return { json: { ...document, known_queues, settings }, pretty: true };
+    },
+  },
+  {
+    method: 'POST',
+    path: '/balance',
+    summary: "Set the balancer's budget and groups",
+    input: planInput,
+    reply: z.object({ status: z.string() }),
+    example: { max_tasks: { '* 07:00': 5, '* 19:00': 50 }, queues: [['demo']] },
+    explain: ({ message }) => ({
+      json: { status: `failed: invalid json passed ${message}`, error: message },
+    }),
+    async handle({ context, params }) {
+      await savePlan(context, params);
+      return { json: { status: 'success: queuebalance modified' }, redirect: '/balance' };
+    },
+  },
+];

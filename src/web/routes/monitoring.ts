@@ -1,3 +1,64 @@
-import type { Route } from '../route.js';
+import { integer, validate } from '../../common/validate.js';
+import { METRICS_TYPE, renderMetrics } from '../../monitoring/metrics.js';
+import { nagiosLine, statusLine } from '../../monitoring/nagios.js';
+import { runChecks } from '../../monitoring/run.js';
+import { selectionSchema } from '../../monitoring/selection.js';
+import { overallStatus, resultsSchema, worstFirst } from '../../monitoring/status.js';
+import type { Content, Route } from '../route.js';
 
-export const monitoringRoutes: Route[] = [];
+const nagiosInput = selectionSchema.extend({
+  warning_status: integer('must be an HTTP status from 400 to 499', 400, 499)
+    .optional()
+    .describe('The HTTP status for a warning, which check_http reports as one if it is 4xx'),
+});
+
+function asLine(line: string): Content {
+  return { type: 'text/plain; charset=utf-8', body: `${line}\n` };
+}
+
+export const monitoringRoutes: Route[] = [
+  {
+    method: 'GET',
+    path: '/monitoring',
+    summary: 'Run the checks. The status is 503 when any is CRITICAL',
+    input: selectionSchema,
+    reply: resultsSchema,
+    async handle({ context, params, wantsPage, req }) {
+      const selection = validate(selectionSchema, params);
+      const results = await runChecks(context, selection);
+      const overall = overallStatus(results);
+      const checks = Object.entries(results).map(([name, result]) => ({ name, ...result }));
+      // An open page takes a failed update for a lost connection, and would stop showing why.
+      const isRefresh = wantsPage && req.get('hx-request') !== undefined;
+      return {
+        status: overall === 'CRITICAL' && !isRefresh ? 503 : 200,
+        json: results,
+        view: 'monitoring/index',
+        data: { overall, checks: checks.sort(worstFirst), selection },
+      };
+    },
+  },
+  {
+    method: 'GET',
+    path: '/monitoring/nagios',
+    summary: 'Run the checks, and answer one status line with performance data',
+    input: nagiosInput,
+    produces: ['text/plain'],
+    explain: ({ message }) => ({ content: asLine(statusLine('UNKNOWN', message)) }),
+    async handle({ context, params }) {
+      const { warning_status = 200, ...selection } = validate(nagiosInput, params);
+      const results = await runChecks(context, selection);
+      const statuses = { OK: 200, WARNING: warning_status, CRITICAL: 503, UNKNOWN: 503 };
+      return { status: statuses[overallStatus(results)], content: asLine(nagiosLine(results)) };
+    },
+  },
+  {
+    method: 'GET',
+    path: '/metrics',
+    summary: 'Metrics for Prometheus',
+    produces: ['text/plain'],
+    handle: async ({ context }) => ({
+      content: { type: METRICS_TYPE, body: await renderMetrics(context) },
+    }),
+  },
+];

@@ -1,0 +1,111 @@
+import { ObjectId, type Collection, type Document } from 'mongodb';
+import { z } from 'zod';
+import { recordChange } from '../audit/record.js';
+import { UserError } from '../common/errors.js';
+import { isObject } from '../common/json.js';
+import { integer, validate } from '../common/validate.js';
+import type { Context } from '../database/context.js';
+import { readLimit } from '../database/expressions.js';
+import { allQueues } from '../queues/queue.js';
+import { settingsOf } from '../queues/settings.js';
+
+/** The one document of `balance`. Other programs write it too, so read it through `planOf`. */
+export interface BalanceDocument {
+  max_tasks?: unknown;
+  queues?: unknown;
+  disabled?: unknown;
+  status?: unknown;
+  message?: unknown;
+  timestamp?: unknown;
+}
+
+/** What the operator asks of the balancer. */
+export interface Plan {
+  max_tasks: Record<string, number>;
+  /** Groups of names, from the lowest priority to the highest. */
+  queues: string[][];
+  /** Epoch seconds, or 0. */
+  disabled: number;
+}
+
+const ENTRY = /^[*0-6] (?:[01]\d|2[0-3]):[0-5]\d$/;
+const LAST_SECOND_OF_9999 = 253_402_300_799;
+/** Two processes that both find no document must not make one each. */
+const FIRST_ID = new ObjectId('0'.repeat(24));
+
+export const planInput = z.strictObject({
+  max_tasks: z.record(z.string().regex(ENTRY), integer('must be a non-negative integer'), {
+    error: 'must be a day (* or 0 to 6) and a time with their threads, as in {"* 07:00": 5}',
+  }),
+  queues: z.array(
+    z.array(z.string({ error: 'must be a name' }), { error: 'must be a list of names' }),
+    { error: 'must be a list of lists of names' },
+  ),
+  disabled: integer('must be epoch seconds, 0 or null', 0, LAST_SECOND_OF_9999).nullish(),
+});
+
+export function balanceCollection({ db }: Context): Collection<BalanceDocument> {
+  return db.collection('balance');
+}
+
+export function readBalance(context: Context): Promise<BalanceDocument | null> {
+  return balanceCollection(context).findOne({}, { projection: { _id: 0 } });
+}
+
+export async function writeBalance(context: Context, fields: Document): Promise<void> {
+  const balance = balanceCollection(context);
+  const { matchedCount } = await balance.updateOne({}, { $set: fields });
+  if (matchedCount > 0) return;
+  await balance.updateOne({ _id: FIRST_ID }, { $set: fields }, { upsert: true });
+}
+
+/** Leaves out what cannot be read, and all but the first mention of a queue. */
+export function planOf(stored: BalanceDocument | null): Plan {
+  const { max_tasks, queues, disabled } = stored ?? {};
+  const entries = Object.entries(isObject(max_tasks) ? max_tasks : {}).flatMap(([key, value]) => {
+    const threads = readLimit(value);
+    return ENTRY.test(key) && threads !== null ? [[key, threads] as const] : [];
+  });
+  const seen = new Set<string>();
+  const isNewName = (name: unknown): name is string =>
+    typeof name === 'string' && !seen.has(name) && Boolean(seen.add(name));
+  const groups: unknown[] = Array.isArray(queues) ? queues : [];
+  return {
+    max_tasks: Object.fromEntries(entries),
+    queues: groups.map((group) => [group].flat().filter(isNewName)),
+    disabled: Math.min(readLimit(disabled) ?? 0, LAST_SECOND_OF_9999),
+  };
+}
+
+/** When the balancer resumes, while it is disabled. */
+export function disabledUntil({ disabled }: Plan, now: Date): Date | undefined {
+  return disabled * 1000 > now.getTime() ? new Date(disabled * 1000) : undefined;
+}
+
+export async function knownQueues(context: Context): Promise<string[]> {
+  return (await allQueues(context)).map((queue) => settingsOf(queue).name).sort();
+}
+
+function checkNames(names: string[], known: Set<string>): void {
+  const seen = new Set<string>();
+  for (const name of names) {
+    if (!known.has(name)) throw new UserError(`there is no queue "${name.slice(0, 200)}"`);
+    if (seen.has(name)) throw new UserError(`the queue "${name}" is listed twice`);
+    seen.add(name);
+  }
+}
+
+/** Stores the budget and the groups. `disabled` keeps its value unless it is given. */
+export async function savePlan(context: Context, input: unknown): Promise<void> {
+  const after = validate(planInput, input);
+  if (after.disabled && after.disabled * 1000 <= context.clock.now().getTime()) {
+    throw new UserError('disabled must be in the future');
+  }
+  const [stored, known] = await Promise.all([readBalance(context), knownQueues(context)]);
+  checkNames(after.queues.flat(), new Set(known));
+
+  await writeBalance(context, after);
+  context.signals.send('balance');
+  const before = Object.fromEntries(Object.entries(stored ?? {}).filter(([key]) => key in after));
+  await recordChange(context, { action: 'balance.update', subject: 'balance', before, after });
+}

@@ -1,0 +1,51 @@
+import { groupBy } from '../../common/collections.js';
+import { spanInWords } from '../../common/words.js';
+import type { Context } from '../../database/context.js';
+import { leaseCollection } from '../../nodes/leases.js';
+import { allNodes } from '../../nodes/node.js';
+import { ageMs } from '../../queues/outlook/facts.js';
+import { percent, tally, type Measurement } from '../judge.js';
+
+/** A clean shutdown deletes its lease, so one that has run out is a process that vanished. */
+export async function measureLostNodes(context: Context): Promise<Measurement> {
+  const { lease: leaseMs, checks } = context.config;
+  const [leases, nodes] = await Promise.all([
+    leaseCollection(context).find().sort({ expires: -1 }).toArray(),
+    allNodes(context),
+  ]);
+  const now = context.clock.now();
+  const stops = new Map(nodes.map(({ node, stopped_at }) => [node, stopped_at]));
+
+  const troubles = groupBy(leases, ({ node }) => node).flatMap((own) => {
+    const lost = own.find(({ lost_at, expires }) => lost_at ?? expires <= now);
+    if (!lost || ageMs(lost.expires, now) > checks.lost_nodes.window) return [];
+
+    const lastHeard = new Date(Math.max(lost.expires.getTime() - leaseMs, lost.started.getTime()));
+    const signsOfLife = [stops.get(lost.node), ...own.map(({ started }) => started)];
+    if (signsOfLife.some((time) => time !== undefined && time > lastHeard)) return [];
+    const ago = spanInWords(ageMs(lastHeard, now));
+    return { message: `${lost.node} vanished ${ago} ago without shutting down`, path: '/nodes' };
+  });
+  return tally(troubles, 'No node has vanished');
+}
+
+interface DiskStats {
+  fsUsedSize?: number;
+  fsTotalSize?: number;
+  /** From a sharded cluster: each shard's own. */
+  raw?: Record<string, DiskStats>;
+}
+
+export async function measureDisk({ db }: Context): Promise<Measurement> {
+  const stats = (await db.mongo.command({ dbStats: 1 })) as DiskStats;
+  const readings = Object.entries(stats.raw ?? { '': stats })
+    .flatMap(([shard, { fsUsedSize = 0, fsTotalSize }]) => {
+      if (!fsTotalSize) return [];
+      const value = percent(Number(fsUsedSize), Number(fsTotalSize));
+      const disk = shard ? `The disk of shard ${shard.split('/')[0]}` : "The database's disk";
+      return { value, message: `${disk} is ${value}% full` };
+    })
+    .sort((a, b) => b.value - a.value);
+  const calm = readings[0]?.message ?? 'The database does not report on its disk';
+  return { unit: '%', readings, calm };
+}

@@ -1,0 +1,77 @@
+import type { Filter } from 'mongodb';
+import { counted, spanInWords } from '../../common/words.js';
+import type { Context } from '../../database/context.js';
+import { ageMs } from '../../queues/outlook/facts.js';
+import type { Queue } from '../../queues/queue.js';
+import { scheduleCollection, type StoredSchedule } from '../../schedules/store.js';
+import { seconds, tally, type Measurement, type Reading } from '../judge.js';
+
+const MOST_READ = 1000;
+
+/** A schedule that an operator has switched off, cancelled or removed is no trouble. */
+const WANTED = { 'summary.active': true, 'state.cancelled': false, source: { $ne: 'removed' } };
+const FAILING = { 'state.retry_count': { $gt: 0 } };
+const IS_EXHAUSTED = { $gt: ['$state.retry_count', '$summary.max_retries'] };
+
+function findSchedules(
+  context: Context,
+  queue: Queue | undefined,
+  filter: object,
+  sort: Record<string, 1 | -1> = { 'state.retry_count': -1 },
+): Promise<StoredSchedule[]> {
+  const projection = { key: 1, summary: 1, 'state.retry_count': 1 };
+  const whole = { ...WANTED, ...filter, queue: queue?._id } as Filter<StoredSchedule>;
+  return scheduleCollection(context).find(whole, { projection, sort, limit: MOST_READ }).toArray();
+}
+
+function about({ _id, key }: StoredSchedule, words: string): Omit<Reading, 'value'> {
+  return { message: `Schedule ${key} ${words}`, path: `/schedules/${_id}` };
+}
+
+/** One with no run left has no success to wait for, so its failure is forgotten in time. */
+function isCurrent({ config, clock }: Context): object {
+  const since = new Date(clock.now().getTime() - config.checks.failed_schedules.window);
+  return {
+    $or: [{ 'summary.status': { $ne: 'finished' } }, { 'state.recent.0.ended': { $gte: since } }],
+  };
+}
+
+export async function measureFailedSchedules(
+  context: Context,
+  queue?: Queue,
+): Promise<Measurement> {
+  const failed = await findSchedules(context, queue, {
+    ...FAILING,
+    ...isCurrent(context),
+    'summary.last_outcome': { $in: ['failed', 'orphaned'] },
+  });
+  const troubles = failed.map((schedule) => about(schedule, 'failed its last run'));
+  return tally(troubles, 'No schedule failed its last run');
+}
+
+export async function measureHeldSchedules(context: Context, queue?: Queue): Promise<Measurement> {
+  const held = await findSchedules(context, queue, {
+    ...FAILING,
+    'summary.status': 'hold',
+    $expr: IS_EXHAUSTED,
+  });
+  const troubles = held.map((schedule) =>
+    about(schedule, `is on hold after ${counted(schedule.state.retry_count, 'failure')}`),
+  );
+  return tally(troubles, 'No schedule is on hold after failures');
+}
+
+/** A run that is due and that no scheduler has started. Once started, it is its queue's concern. */
+export async function measureOverdueSchedules(
+  context: Context,
+  queue?: Queue,
+): Promise<Measurement> {
+  const now = context.clock.now();
+  const filter = { 'summary.wake_at': { $lt: now }, 'summary.next_run': { $lt: now } };
+  const due = await findSchedules(context, queue, filter, { 'summary.wake_at': 1 });
+  const readings = due.map((schedule) => {
+    const ms = ageMs(schedule.summary.wake_at, now);
+    return { ...about(schedule, `is ${spanInWords(ms)} overdue`), value: seconds(ms) };
+  });
+  return { unit: 's', readings, calm: 'No schedule is overdue' };
+}

@@ -1,0 +1,70 @@
+import { worstFirst, type Result, type Status } from './status.js';
+
+const MOST_FINDINGS = 20;
+const MOST_NAMED = 3;
+
+/** One measurement of a queue, a node, a schedule or a disk. */
+export interface Reading {
+  value: number;
+  message: string;
+  path?: string;
+  /** It is worth a warning at most, whatever the thresholds say. */
+  isMinor?: boolean;
+}
+
+export interface Measurement {
+  unit: Result['unit'];
+  readings: Reading[];
+  /** What to say when no reading passes a threshold. */
+  calm: string;
+}
+
+interface Thresholds {
+  warning: number | null;
+  critical: number | null;
+}
+
+function levelOf({ value, isMinor }: Reading, { warning, critical }: Thresholds): Status {
+  if (critical !== null && value > critical) return isMinor ? 'WARNING' : 'CRITICAL';
+  return warning !== null && value > warning ? 'WARNING' : 'OK';
+}
+
+/** A check's result: that of its worst reading, in words that stay short however many there are. */
+export function judge({ unit, readings, calm }: Measurement, thresholds: Thresholds): Result {
+  const highestFirst = readings.toSorted((a, b) => b.value - a.value);
+  const findings = highestFirst
+    .map((reading) => ({
+      status: levelOf(reading, thresholds),
+      message: reading.message,
+      path: reading.path,
+    }))
+    .filter(({ status }) => status !== 'OK')
+    .sort(worstFirst);
+
+  const phrases = findings.slice(0, MOST_NAMED).map(({ message }) => message);
+  if (findings.length > MOST_NAMED) phrases.push(`and ${findings.length - MOST_NAMED} more`);
+  return {
+    status: findings[0]?.status ?? 'OK',
+    message: phrases.join('; ') || calm,
+    value: highestFirst[0]?.value ?? 0,
+    unit,
+    warning: thresholds.warning,
+    critical: thresholds.critical,
+    findings: findings.slice(0, MOST_FINDINGS),
+  };
+}
+
+/** For a check on how many things are in trouble: each is named, and each reads as their number. */
+export function tally(troubles: Omit<Reading, 'value'>[], calm: string): Measurement {
+  const readings = troubles.map((trouble) => ({ ...trouble, value: troubles.length }));
+  return { unit: '', readings, calm: troubles[0]?.message ?? calm };
+}
+
+/** Rounded up, so that any time at all is above a threshold of 0. */
+export function seconds(ms: number): number {
+  return Math.max(1, Math.ceil(ms / 1000));
+}
+
+export function percent(part: number, whole: number): number {
+  return Math.round((1000 * part) / whole) / 10;
+}

@@ -1,0 +1,96 @@
+import { messageOf, NotFound } from '../common/errors.js';
+import type { Context } from '../database/context.js';
+import { getQueue, type Queue } from '../queues/queue.js';
+import { measureFailures, measureOrphans } from './checks/attempts.js';
+import { measureDisk, measureLostNodes } from './checks/machines.js';
+import * as queues from './checks/queues.js';
+import * as schedules from './checks/schedules.js';
+import { checkDisbatch, checkQueueBalance } from './checks/specified.js';
+import { inTime } from './deadline.js';
+import { judge, type Measurement } from './judge.js';
+import { watchQueues, type WatchedQueue } from './queue-facts.js';
+import { CHECKS, QUEUE_CHECKS, type CheckName, type Selection } from './selection.js';
+import type { Result, Results } from './status.js';
+
+/** What the checks of one run share. Each part is read once, if any check asks for it. */
+interface Scope {
+  context: Context;
+  queue: Promise<Queue | undefined>;
+  watched(): Promise<WatchedQueue[]>;
+}
+
+type Measure = (scope: Scope) => Promise<Measurement>;
+
+function ofQueues(
+  measure: (watched: WatchedQueue[], context: Context) => Measurement | Promise<Measurement>,
+): Measure {
+  return async (scope) => measure(await scope.watched(), scope.context);
+}
+
+function ofSchedules(measure: (context: Context, queue?: Queue) => Promise<Measurement>): Measure {
+  return async ({ context, queue }) => measure(context, await queue);
+}
+
+const MEASURES: Record<keyof Context['config']['checks'], Measure> = {
+  lost_nodes: ({ context }) => measureLostNodes(context),
+  disk: ({ context }) => measureDisk(context),
+  stalled: ofQueues(queues.measureStalled),
+  stuck: ofQueues(queues.measureStuck),
+  wait: ofQueues(queues.measureWait),
+  backlog: ofQueues(queues.measureBacklog),
+  failures: ofQueues(measureFailures),
+  orphans: ofQueues(measureOrphans),
+  breakers: ofQueues(queues.measureBreakers),
+  failed_schedules: ofSchedules(schedules.measureFailedSchedules),
+  overdue_schedules: ofSchedules(schedules.measureOverdueSchedules),
+  held_schedules: ofSchedules(schedules.measureHeldSchedules),
+};
+
+async function runCheck(name: CheckName, scope: Scope): Promise<Result> {
+  const { context } = scope;
+  if (name === 'disbatch') return checkDisbatch(context);
+  if (name === 'queuebalance') return checkQueueBalance(context);
+  return judge(await MEASURES[name](scope), context.config.checks[name]);
+}
+
+/** The specified checks raise the alarm about an outage. The others only say that they cannot tell. */
+function failedCheck(name: CheckName, error: unknown): Result {
+  const cause = messageOf(error);
+  if (name === 'disbatch') {
+    return { status: 'CRITICAL', message: `Could not get current Disbatch nodes: ${cause}` };
+  }
+  const status = name === 'queuebalance' ? 'CRITICAL' : 'UNKNOWN';
+  return { status, message: `Could not check: ${cause}` };
+}
+
+/**
+ * Runs the chosen checks, or all. It answers in time whatever the database does, and throws only
+ * for a queue that does not exist. `known` spares it reading the queues again.
+ */
+export async function runChecks(
+  context: Context,
+  { check, queue: reference }: Selection = {},
+  known?: Promise<WatchedQueue[]>,
+): Promise<Results> {
+  if (!context.config.monitoring) {
+    const disabled: Result = { status: 'OK', message: 'monitoring disabled' };
+    const names = check ?? ['disbatch', 'queuebalance'];
+    return Object.fromEntries(names.map((name) => [name, disabled]));
+  }
+
+  const names = check ?? (reference === undefined ? CHECKS : QUEUE_CHECKS);
+  const queue = Promise.resolve(reference === undefined ? undefined : getQueue(context, reference));
+  const scope: Scope = {
+    context,
+    queue,
+    watched: () => (known ??= queue.then((one) => watchQueues(context, one && [one]))),
+  };
+  const running = names.map(async (name) => {
+    const result = await inTime(runCheck(name, scope)).catch((error) => failedCheck(name, error));
+    return [name, result] as const;
+  });
+  await inTime(queue).catch((error) => {
+    if (error instanceof NotFound) throw error;
+  });
+  return Object.fromEntries(await Promise.all(running));
+}
