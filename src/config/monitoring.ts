@@ -14,7 +14,7 @@ const window = duration.refine((ms) => ms > 0 && ms <= TWO_DAYS_MS, {
   error: 'must be more than 0 and at most 2d',
 });
 
-type Level = z.ZodType<number | null>;
+type Level = z.ZodPrefault<z.ZodNullable<z.ZodType<number>>>;
 
 /** A check takes a level when its value is above that level's threshold. Null turns a level off. */
 function levels<Input>(

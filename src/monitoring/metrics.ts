@@ -58,7 +58,10 @@ async function queueCounters(context: Context, queues: Promise<WatchedQueue[]>):
   const attempts = totals.flatMap(({ labels, total }) =>
     OUTCOMES.map((outcome): Sample => [{ ...labels, outcome }, total?.[outcome] ?? 0]),
   );
-  const spent = totals.map(({ labels, total }): Sample => [labels, (total?.duration_ms ?? 0) / 1000]);
+  const spent = totals.map(({ labels, total }): Sample => [
+    labels,
+    (total?.duration_ms ?? 0) / 1000,
+  ]);
   return [
     family('tasks_submitted_total', 'Tasks that were submitted.', submitted),
     family('attempts_total', 'Attempts that have ended, by outcome.', attempts),
@@ -68,9 +71,10 @@ async function queueCounters(context: Context, queues: Promise<WatchedQueue[]>):
 
 async function nodeGauges(context: Context): Promise<Family[]> {
   const nodes = await reportNodes(context);
-  const samples = NODE_STATES.map(
-    (state): Sample => [{ state }, nodes.filter((node) => node.state === state).length],
-  );
+  const samples = NODE_STATES.map((state): Sample => [
+    { state },
+    nodes.filter((node) => node.state === state).length,
+  ]);
   return [family('nodes', 'Nodes, by state.', samples)];
 }
 
@@ -84,9 +88,10 @@ async function balanceGauges(context: Context): Promise<Family[]> {
 }
 
 function checkGauges(results: Results): Family[] {
-  const statuses = Object.entries(results).map(
-    ([check, { status }]): Sample => [{ check }, STATUSES.indexOf(status)],
-  );
+  const statuses = Object.entries(results).map(([check, { status }]): Sample => [
+    { check },
+    STATUSES.indexOf(status),
+  ]);
   const help = "Each check's status: 0 is OK, 1 warning, 2 critical and 3 unknown.";
   const disk = results.disk?.value;
   const fullness: Sample[] = disk ? [[{}, Math.round(disk * 10) / 1000]] : [];

@@ -60,7 +60,7 @@ async function watch(context: Context, facts: Facts): Promise<WatchedQueue> {
     ...facts,
     why,
     isHeld,
-    waitMs: readyAt && sinceLatest([readyAt, queue.resumed_at], now),
+    waitMs: readyAt && sinceLatest([readyAt, 'resumed_at' in queue && queue.resumed_at], now),
     stillMs: sinceLatest([total?.last_end, inHand?.latest, ...perlEnds], now),
   };
 }

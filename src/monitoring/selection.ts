@@ -24,7 +24,10 @@ function splitNames(value: unknown): unknown {
 /** Which checks to run, and on what. */
 export const selectionSchema = z.object({
   check: z
-    .preprocess(splitNames, z.array(z.enum(CHECKS, { error: `must be one of ${CHECKS.join(', ')}` })))
+    .preprocess(
+      splitNames,
+      z.array(z.enum(CHECKS, { error: `must be one of ${CHECKS.join(', ')}` })),
+    )
     .optional()
     .describe('Only these checks, separated by commas'),
   queue: z.string({ error: 'must be a name or an id' }).optional().describe('Only this queue'),

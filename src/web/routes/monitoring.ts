@@ -1,10 +1,12 @@
 import { integer, validate } from '../../common/validate.js';
+import type { Context } from '../../database/context.js';
 import { METRICS_TYPE, renderMetrics } from '../../monitoring/metrics.js';
 import { nagiosLine, statusLine } from '../../monitoring/nagios.js';
 import { runChecks } from '../../monitoring/run.js';
 import { selectionSchema } from '../../monitoring/selection.js';
 import { overallStatus, resultsSchema, worstFirst } from '../../monitoring/status.js';
-import type { Content, Route } from '../route.js';
+import { wantsFragment } from '../page.js';
+import type { Call, Content, Route } from '../route.js';
 
 const nagiosInput = selectionSchema.extend({
   warning_status: integer('must be an HTTP status from 400 to 499', 400, 499)
@@ -16,6 +18,12 @@ function asLine(line: string): Content {
   return { type: 'text/plain; charset=utf-8', body: `${line}\n` };
 }
 
+/** These routes report an outage in their own words and in time, so nothing must answer for them. */
+function throughOutage({ context }: Call): Context {
+  if (context.caller) context.caller.mustWait = true;
+  return context;
+}
+
 export const monitoringRoutes: Route[] = [
   {
     method: 'GET',
@@ -23,13 +31,13 @@ export const monitoringRoutes: Route[] = [
     summary: 'Run the checks. The status is 503 when any is CRITICAL',
     input: selectionSchema,
     reply: resultsSchema,
-    async handle({ context, params, wantsPage, req }) {
-      const selection = validate(selectionSchema, params);
-      const results = await runChecks(context, selection);
+    async handle(call) {
+      const selection = validate(selectionSchema, call.params);
+      const results = await runChecks(throughOutage(call), selection);
       const overall = overallStatus(results);
       const checks = Object.entries(results).map(([name, result]) => ({ name, ...result }));
       // An open page takes a failed update for a lost connection, and would stop showing why.
-      const isRefresh = wantsPage && req.get('hx-request') !== undefined;
+      const isRefresh = call.wantsPage && wantsFragment(call.req);
       return {
         status: overall === 'CRITICAL' && !isRefresh ? 503 : 200,
         json: results,
@@ -45,9 +53,9 @@ export const monitoringRoutes: Route[] = [
     input: nagiosInput,
     produces: ['text/plain'],
     explain: ({ message }) => ({ content: asLine(statusLine('UNKNOWN', message)) }),
-    async handle({ context, params }) {
-      const { warning_status = 200, ...selection } = validate(nagiosInput, params);
-      const results = await runChecks(context, selection);
+    async handle(call) {
+      const { warning_status = 200, ...selection } = validate(nagiosInput, call.params);
+      const results = await runChecks(throughOutage(call), selection);
       const statuses = { OK: 200, WARNING: warning_status, CRITICAL: 503, UNKNOWN: 503 };
       return { status: statuses[overallStatus(results)], content: asLine(nagiosLine(results)) };
     },
@@ -57,8 +65,8 @@ export const monitoringRoutes: Route[] = [
     path: '/metrics',
     summary: 'Metrics for Prometheus',
     produces: ['text/plain'],
-    handle: async ({ context }) => ({
-      content: { type: METRICS_TYPE, body: await renderMetrics(context) },
+    handle: async (call) => ({
+      content: { type: METRICS_TYPE, body: await renderMetrics(throughOutage(call)) },
     }),
   },
 ];
