@@ -1,42 +1,64 @@
-import type { Collection, ObjectId } from 'mongodb';
+import type { BulkWriteOptions, Collection } from 'mongodb';
 import { Batcher } from '../common/batcher.js';
 import { messageOf } from '../common/errors.js';
-import { perConnection, type Actor, type Context } from '../database/context.js';
-import { PREFIX, UNJOURNALED } from '../database/database.js';
+import { perConnection, type Context } from '../database/context.js';
+import { UNJOURNALED } from '../database/database.js';
+import { isDuplicate, outlastOutage } from '../database/outage.js';
+import { newBatchId } from '../tasks/ids.js';
+import { clip, clipText } from './clip.js';
+import {
+  auditCollection,
+  SUBMISSION,
+  submissionCollection,
+  type AuditEntry,
+  type Change,
+} from './entry.js';
 
-export interface Change {
-  /** Noun and verb, such as `queue.update`. */
-  action: string;
-  /** The name of what was changed. */
-  subject: string;
-  before?: unknown;
-  after?: unknown;
+const PATIENCE_MS = 10_000;
+const SUBMISSIONS_EVERY_MS = 50;
+const MAX_SUBJECT = 300;
+
+function inserter(
+  collection: Collection<AuditEntry>,
+  options: BulkWriteOptions = {},
+): (entries: AuditEntry[]) => Promise<void> {
+  return async (entries) => {
+    const insert = (): Promise<unknown> =>
+      collection.insertMany(entries, { ordered: false, ...options });
+    await outlastOutage(insert, PATIENCE_MS).catch((error: unknown) => {
+      if (!isDuplicate(error)) throw error;
+    });
+  };
 }
 
-export interface AuditEntry extends Change {
-  _id?: ObjectId;
-  at: Date;
-  actor: Actor;
-}
+const writers = perConnection((context) => {
+  const changes = new Batcher(inserter(auditCollection(context)));
+  const submissions = new Batcher(inserter(submissionCollection(context), UNJOURNALED), {
+    delayMs: SUBMISSIONS_EVERY_MS,
+  });
+  context.db.beforeClose(() => submissions.flush());
+  return { changes, submissions };
+});
 
-export function auditCollection({ db }: Context): Collection<AuditEntry> {
-  return db.collection(`${PREFIX}audit`);
+/** Stores the submissions that this process has noted and not yet written. */
+export function flushAudit(context: Context): Promise<void> {
+  return writers(context).submissions.flush();
 }
-
-const writer = perConnection(
-  (context) =>
-    new Batcher<AuditEntry>(async (entries) => {
-      await auditCollection(context).insertMany(entries, UNJOURNALED);
-    }),
-);
 
 /** Notes a change that has been made. Failing to note it does not undo it, so it never throws. */
 export async function recordChange(context: Context, change: Change): Promise<void> {
   const { actor, clock, log } = context;
   if (!actor) return;
-  try {
-    await writer(context).add({ at: clock.now(), actor, ...change });
-  } catch (error) {
-    log.error(`${change.action} by ${actor.name} is missing from the audit: ${messageOf(error)}`);
-  }
+  const { action } = change;
+  const at = clock.now();
+  const subject = clipText(change.subject, MAX_SUBJECT);
+  const values = { before: clip(change.before), after: clip(change.after) };
+  const entry = { _id: newBatchId(at), at, actor, action, subject, ...values };
+  const report = (error: unknown): void =>
+    log.error({ action, subject, actor }, `the audit misses a change: ${messageOf(error)}`);
+
+  const { changes, submissions } = writers(context);
+  // A submission is answered without waiting for a second write.
+  if (action === SUBMISSION) void submissions.add(entry).catch(report);
+  else await changes.add(entry).catch(report);
 }

@@ -1,19 +1,17 @@
 import type { Request, RequestHandler, Response } from 'express';
-import { LRUCache } from 'lru-cache';
 import { Unavailable } from '../common/errors.js';
 import type { Caller, Context } from '../database/context.js';
 import { createGuard, type Guard } from './access/guard.js';
 import { describeFailure } from './failure.js';
+import { SharedFragments } from './fragments.js';
 import { queryInput, readInput } from './input.js';
-import { wantsFragment, wantsPage } from './page.js';
-import { asPage, failureReply, respond } from './respond.js';
+import { wantsPage } from './page.js';
+import { failureReply, respond } from './respond.js';
 import type { Call, Reply, Route, Site } from './route.js';
 
 /** A request this slow asks whether the database answers, and waits this long for that. */
 const SUSPECT_AFTER_MS = 1500;
 const PING_WITHIN_MS = 2500;
-/** Just under the interval at which a console refreshes. */
-const FRAGMENT_SHARED_MS = 1900;
 
 function pathParts({ params }: Request): Record<string, string> {
   const entries = Object.entries(params).map(([name, part]) => [name, [part].flat().join('/')]);
@@ -23,11 +21,7 @@ function pathParts({ params }: Request): Record<string, string> {
 /** Takes every request the same way: guard, parse, handle, respond. Errors too. */
 export class Dispatcher {
   private readonly guard: Guard;
-  /** However many consoles show a page, its live region is worked out once per refresh. */
-  private readonly fragments = new LRUCache<string, Promise<Reply>>({
-    max: 200,
-    ttl: FRAGMENT_SHARED_MS,
-  });
+  private readonly fragments = new SharedFragments();
 
   constructor(
     private readonly context: Context,
@@ -63,7 +57,7 @@ export class Dispatcher {
   private newCall(req: Request, res: Response, route?: Route): Call {
     const caller: Caller = { hasLeft: false, mustWait: false };
     res.once('close', () => (caller.hasLeft = true));
-    res.setHeader('Vary', 'Accept, HX-Request-Type');
+    res.vary('Accept, HX-Request-Type');
     res.setHeader('Cache-Control', 'no-store');
     return {
       context: { ...this.context, caller },
@@ -79,19 +73,12 @@ export class Dispatcher {
   }
 
   private async handle(call: Call, route: Route): Promise<Reply> {
-    if (route.method !== 'GET') {
-      const reply = await route.handle(call);
-      this.fragments.clear();
-      return reply;
+    if (route.method === 'GET') return this.fragments.read(call, route);
+    try {
+      return await route.handle(call);
+    } finally {
+      this.fragments.forget();
     }
-    const { req, context, wantsPage, source } = call;
-    if (!wantsPage || !wantsFragment(req) || source !== 'query') return route.handle(call);
-
-    const key = [context.actor?.role, req.protocol, req.host, req.originalUrl].join(' ');
-    const render = async (): Promise<Reply> => asPage(call, await route.handle(call));
-    const fragment = this.fragments.get(key) ?? render();
-    if (!this.fragments.has(key)) this.fragments.set(key, fragment);
-    return fragment;
   }
 
   /** A frozen or unreachable server refuses nothing, so the driver alone would wait for long. */

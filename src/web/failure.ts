@@ -1,5 +1,6 @@
 import { MongoServerError } from 'mongodb';
 import { messageOf, UserError } from '../common/errors.js';
+import { withoutPasswords } from '../common/log.js';
 import type { Context } from '../database/context.js';
 import { isOutage } from '../database/outage.js';
 import { MAX_BODY_MB } from './input.js';
@@ -17,7 +18,7 @@ function clientStatus(error: unknown): number | undefined {
 export function describeFailure({ config, log }: Context, error: unknown): Failure {
   const failure = (status: number, message: string, details = {}): Failure => ({
     status,
-    message,
+    message: withoutPasswords(message),
     details,
     error,
   });

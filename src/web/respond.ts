@@ -14,8 +14,11 @@ async function sendContent(res: Response, { type, body, filename }: Content): Pr
   // Not `pipeline` alone: it would close the connection on an error that can still be a reply.
   const pieces = Readable.from(body, { highWaterMark: 1 })[Symbol.asyncIterator]();
   const first = await pieces.next();
-  if (res.writableEnded) return void pieces.return?.();
-  if (first.done) return void res.end();
+  if (res.writableEnded || res.destroyed) return void pieces.return?.();
+  if (first.done || res.req.method === 'HEAD') {
+    await pieces.return?.();
+    return void res.end();
+  }
   res.write(first.value);
   await pipeline(pieces, res);
 }
@@ -74,7 +77,8 @@ export async function failureReply(call: Call, failure: Failure, route?: Route):
   return {
     status,
     json: { ...details, error: message, hint: hintFor(call) },
-    view: 'error',
+    // A stranger may not fetch the layout's files, and each would ask for a password again.
+    view: status === 401 ? 'sign-in' : 'error',
     data: { status, error },
     ...(isRefusedForm ? await formAgain(call, route, error) : undefined),
     ...route?.explain?.(failure, call),

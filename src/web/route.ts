@@ -64,6 +64,8 @@ export interface Route {
   /** The schemas of its parameters and of its JSON reply, for the API's description. */
   input?: ZodType;
   reply?: ZodType;
+  /** The schema of its errors, where `explain` gives them another shape than `{error}`. */
+  failure?: ZodType;
   /** The media types that it takes beside JSON and forms, and those that it sends beside `reply`. */
   consumes?: string[];
   produces?: string[];

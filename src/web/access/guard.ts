@@ -1,18 +1,67 @@
 import type { Request, Response } from 'express';
 import { Forbidden } from '../../common/errors.js';
+import type { Config } from '../../config/schema.js';
 import type { Actor, Context } from '../../database/context.js';
 import { wantsPage } from '../page.js';
 import type { Route } from '../route.js';
+import { Addresses } from './addresses.js';
+import { signIn } from './basic.js';
+import { readToken, refuseToken } from './bearer.js';
+import { checkLocal, checkSameOrigin, mayBeRebound } from './origin.js';
+import { Passwords } from './passwords.js';
 
-/** Says who is asking, or throws a 401 or 403. There is no route for a static file or a 404. */
+/** Says who is asking, or throws a 401, 403 or 429. A static file or a 404 has no route. */
 export type Guard = (req: Request, res: Response, route?: Route) => Promise<Actor | undefined>;
 
-const LOCAL_HOSTS = ['localhost', '127.0.0.1', '[::1]'];
+type Identity = Pick<Actor, 'name' | 'role'>;
 
-export function createGuard(_context: Context): Guard {
-  return (req) => {
-    if (!LOCAL_HOSTS.includes(req.hostname)) throw new Forbidden('that Host is not ours');
-    const via = wantsPage(req) ? 'console' : 'api';
-    return Promise.resolve({ name: 'anonymous', role: 'operator', via, address: req.ip });
+const ANONYMOUS: Identity = { name: 'anonymous', role: 'operator' };
+
+export function hasLogins({ users, jwt }: Config): boolean {
+  return users.length > 0 || jwt !== undefined;
+}
+
+export function accessOf({ access, method }: Route): NonNullable<Route['access']> {
+  return access ?? (method === 'GET' ? 'viewer' : 'operator');
+}
+
+export function createGuard(context: Context): Guard {
+  const { config, log } = context;
+  const addresses = new Addresses(config);
+  const passwords = new Passwords(config.users, log);
+  const isOpen = !hasLogins(config) && config.addresses.length === 0;
+
+  async function logIn(req: Request, res: Response, address: string): Promise<Identity> {
+    const token = /^Bearer +(\S+)$/i.exec(req.headers.authorization ?? '')?.[1];
+    if (token) return readToken(context, token, res);
+    if (config.users.length > 0) return signIn(passwords, address, req, res);
+    if (config.jwt) throw refuseToken(res, 'a bearer token is needed', false);
+    throw new Forbidden(`the address ${address} has no role here`);
+  }
+
+  function byAddress(req: Request, address: string, needsOperator: boolean): Identity | undefined {
+    if (hasLogins(config) && req.headers.authorization) return undefined;
+    const role = addresses.roleOf(req, address);
+    if (!role || mayBeRebound(req, config)) return undefined;
+    // A person at such an address is asked to sign in, which a 403 would never let them do.
+    if (needsOperator && role === 'viewer' && wantsPage(req)) return undefined;
+    return { name: address, role };
+  }
+
+  return async (req, res, route) => {
+    if (!hasLogins(config)) checkLocal(req, config);
+    checkSameOrigin(req);
+    const access = route ? accessOf(route) : 'viewer';
+    if (access === 'public') return undefined;
+
+    const address = addresses.clientOf(req);
+    const needsOperator = access === 'operator';
+    const { name, role } = isOpen
+      ? ANONYMOUS
+      : (byAddress(req, address, needsOperator) ?? (await logIn(req, res, address)));
+    if (needsOperator && role !== 'operator') {
+      throw new Forbidden(`${name} is a viewer, and this takes an operator`);
+    }
+    return { name, role, via: wantsPage(req) ? 'console' : 'api', address };
   };
 }
