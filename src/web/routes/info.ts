@@ -1,3 +1,59 @@
-import type { Route } from '../route.js';
+import { z } from 'zod';
+import { groupBy } from '../../common/collections.js';
+import type { PluginConfig } from '../../config/plugins.js';
+import type { Call, Reply, Route } from '../route.js';
 
-export const infoRoutes: Route[] = [];
+/** Its command line and environment may hold secrets, so they stay out. */
+function describePlugin({ name, description, module, command, parameters }: PluginConfig): object {
+  const kind = (module && 'module') ?? (command && 'command') ?? 'Perl';
+  return {
+    name,
+    description,
+    kind,
+    parameters: parameters.map(({ default: fallback, ...parameter }) => ({
+      ...parameter,
+      required: fallback === undefined && !parameter.nullable && parameter.direction !== 'out',
+    })),
+  };
+}
+
+function info({ context: { config }, site }: Call): Reply {
+  const routes = groupBy(site.routes, ({ method }) => method).map(
+    (group) => [group[0].method, group.map(({ path }) => path)] as const,
+  );
+  const json = {
+    database: config.database,
+    web_extensions: Object.keys(config.web_extensions),
+    routes: Object.fromEntries(routes),
+    node: config.node,
+    roles: config.roles,
+  };
+  return { json, view: 'info/index', data: { info: json, routes: site.routes } };
+}
+
+export const infoRoutes: Route[] = [
+  {
+    method: 'GET',
+    path: '/info',
+    summary: "Show this server's database, extensions and routes",
+    reply: z.object({
+      database: z.string(),
+      web_extensions: z.array(z.string()),
+      routes: z.record(z.string(), z.array(z.string())),
+      node: z.string(),
+      roles: z.array(z.string()),
+    }),
+    handle: info,
+  },
+  {
+    method: 'GET',
+    path: '/plugins',
+    summary: 'List the plugins that a queue may use',
+    reply: z.array(z.string()),
+    handle: ({ context: { config } }) => ({
+      json: config.plugins.map(({ name }) => name),
+      view: 'info/plugins',
+      data: { plugins: config.plugins.map(describePlugin) },
+    }),
+  },
+];

@@ -1,16 +1,41 @@
-import { readLimit } from '../../database/expressions.js';
-import { allNodes, getNode, nodeSettings, updateNode, type Node } from '../../nodes/node.js';
-import { explainRead, explainWrite, updateResult } from '../envelopes.js';
-import type { Route } from '../route.js';
+import { z } from 'zod';
+import { validate } from '../../common/validate.js';
+import { deleteNode, nodeSettings, updateNode } from '../../nodes/node.js';
+import { inHandSchema } from '../../tasks/in-hand.js';
+import { backOr } from '../console/back.js';
+import { nodeList, nodePage } from '../console/node-pages.js';
+import { deleteReply, nodeReply, updateReply } from '../console/schemas.js';
+import { deleteResult, explainRead, explainWrite, updateResult } from '../envelopes.js';
+import type { Call, Reply, Route } from '../route.js';
 
-function presentNode({ _id, node, timestamp, maxthreads }: Node): object {
+const actionInput = z.strictObject({
+  action: z.literal('delete', { error: 'must be delete' }),
+  node: z.string({ error: "must be a node's name or id" }),
+});
+
+function noticeOf(name: string, params: Call['params']): string {
+  const { draining, maxthreads } = validate(nodeSettings, params);
+  if (draining) return `${name} finishes its tasks and takes no more.`;
+  if (draining === false) return `${name} takes tasks again.`;
+  return maxthreads === null ? `${name} has no limit.` : `${name} has maxthreads ${maxthreads}.`;
+}
+
+async function update(call: Call): Promise<Reply> {
+  const { context, path, wantsPage } = call;
+  // A form cannot send null.
+  const isCleared = wantsPage && call.params.maxthreads === '';
+  const params = isCleared ? { ...call.params, maxthreads: null } : call.params;
+  const { node, modified } = await updateNode(context, path.node ?? '', params);
   return {
-    _id,
-    id: String(_id),
-    node,
-    timestamp: timestamp instanceof Date ? timestamp.getTime() : timestamp,
-    maxthreads: maxthreads === undefined ? undefined : readLimit(maxthreads),
+    json: updateResult(true, modified),
+    redirect: backOr(call, `/nodes/${String(node._id)}`),
+    notice: noticeOf(node.node, params),
   };
+}
+
+async function remove({ context }: Call, reference: string): Promise<Reply> {
+  const { node } = await deleteNode(context, reference);
+  return { json: deleteResult(true), redirect: '/nodes', notice: `${node} is removed.` };
 }
 
 export const nodeRoutes: Route[] = [
@@ -18,27 +43,44 @@ export const nodeRoutes: Route[] = [
     method: 'GET',
     path: '/nodes',
     summary: 'List the nodes',
+    reply: z.array(nodeReply),
     explain: explainRead(() => 'current nodes'),
-    handle: async ({ context }) => ({ json: (await allNodes(context)).map(presentNode) }),
+    handle: nodeList,
   },
   {
     method: 'GET',
     path: '/nodes/*node',
-    summary: 'Show a node, by id or name',
+    summary: 'Show a node, by id or name, with its tasks in hand',
+    reply: nodeReply.extend({ tasks: z.array(inHandSchema) }),
     explain: explainRead(({ node }) => `node ${node}`),
-    handle: async ({ context, path }) => ({
-      json: presentNode(await getNode(context, path.node ?? '')),
-    }),
+    handle: nodePage,
   },
   {
     method: 'POST',
     path: '/nodes/*node',
     summary: "Change a node's settings",
     input: nodeSettings,
+    reply: updateReply,
+    example: { maxthreads: 50 },
     explain: explainWrite(updateResult(false, false)),
-    async handle({ context, path, params }) {
-      const { node, modified } = await updateNode(context, path.node ?? '', params);
-      return { json: updateResult(true, modified), redirect: `/nodes/${String(node._id)}` };
-    },
+    handle: update,
+    form: nodePage,
+  },
+  {
+    method: 'DELETE',
+    path: '/nodes/*node',
+    summary: 'Remove a node that has stopped or died',
+    reply: deleteReply,
+    explain: explainWrite(deleteResult(false)),
+    handle: (call) => remove(call, call.path.node ?? ''),
+  },
+  {
+    method: 'POST',
+    path: '/node-actions',
+    summary: 'Remove a node from a form, which cannot send DELETE',
+    input: actionInput,
+    reply: deleteReply,
+    example: { action: 'delete', node: 'worker-3' },
+    handle: (call) => remove(call, validate(actionInput, call.params).node),
   },
 ];
