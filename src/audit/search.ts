@@ -18,9 +18,9 @@ export const auditSearch = z
     action: text.describe('An action such as queue.update, or its noun alone'),
     subject: text.describe('The name of what was changed'),
     since: removable(instant).describe('Only entries from this time on'),
-    before: removable(z.string().regex(/^[0-9a-f]{24}$/, { error: "must be an entry's id" })).describe(
-      'Only entries older than the one with this id',
-    ),
+    before: removable(
+      z.string().regex(/^[0-9a-f]{24}$/, { error: "must be an entry's id" }),
+    ).describe('Only entries older than the one with this id'),
     limit: integer(`must be from 1 to ${MAX_LIMIT}`, 1, MAX_LIMIT),
   })
   .partial();

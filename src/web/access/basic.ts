@@ -30,7 +30,9 @@ export function signIn(
       // Thrown in place of a body, so that the refusal is negotiated like any other error.
       unauthorizedResponse(): never {
         const isWrong = req.headers.authorization !== undefined;
-        throw new Unauthorized(isWrong ? 'wrong name or password' : 'a name and password are needed');
+        throw new Unauthorized(
+          isWrong ? 'wrong name or password' : 'a name and password are needed',
+        );
       },
     });
     void middleware(req, res, () => resolve(user as User));

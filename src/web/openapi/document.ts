@@ -1,0 +1,122 @@
+import { readFileSync } from 'node:fs';
+import type { ZodType } from 'zod';
+import { packageFile } from '../../common/package-files.js';
+import { accessOf } from '../access/guard.js';
+import type { Route } from '../route.js';
+import { errorReply } from '../schemas.js';
+import { fieldsOf, jsonSchemaOf, type JsonSchema } from './json-schema.js';
+import { endpointsOf, type Endpoint } from './paths.js';
+
+const JSON_TYPE = 'application/json';
+const COMPONENTS = '#/components/schemas/';
+
+const SECURITY_SCHEMES = {
+  basic: { type: 'http', scheme: 'basic' },
+  bearer: { type: 'http', scheme: 'bearer', bearerFormat: 'JWT' },
+};
+
+/** Gathers schemas under `components`, each once however many routes share it. */
+class Components {
+  readonly schemas: Record<string, JsonSchema> = {};
+  private readonly names = new Map<ZodType, string>();
+
+  /** A reference to `schema`, which is called `name` unless it has a name already. */
+  refer(schema: ZodType, name: string): { $ref: string } {
+    if (!this.names.has(schema)) {
+      this.names.set(schema, name);
+      // A recursive schema refers to its own root, which here is not the document's.
+      const text = JSON.stringify(jsonSchemaOf(schema));
+      const moved = text.replaceAll('"$ref":"#', `"$ref":"${COMPONENTS}${name}`);
+      this.schemas[name] = JSON.parse(moved) as JsonSchema;
+    }
+    return { $ref: COMPONENTS + this.names.get(schema) };
+  }
+
+  resolve(schema: ZodType, name: string): JsonSchema {
+    const { $ref } = this.refer(schema, name);
+    return this.schemas[$ref.slice(COMPONENTS.length)] as JsonSchema;
+  }
+}
+
+export function operationId({ route, path }: Endpoint): string {
+  const words = path.replace(/\{(\w+)\}/g, 'by-$1').match(/[a-z\d]+/gi) ?? ['root'];
+  return [route.method.toLowerCase(), ...words].join('_');
+}
+
+export function takesBody({ method }: Route): boolean {
+  return method !== 'GET' && method !== 'DELETE';
+}
+
+function mediaTypes(types: string[] = [], json?: object): object {
+  const others = types.map((type): [string, object] => [
+    type,
+    json && type.endsWith('+json') ? { schema: json } : {},
+  ]);
+  return { ...Object.fromEntries(others), ...(json && { [JSON_TYPE]: { schema: json } }) };
+}
+
+function parametersOf(endpoint: Endpoint, components: Components): object[] {
+  const { route, parts } = endpoint;
+  const inPath = parts.map((name) => ({
+    name,
+    in: 'path',
+    required: true,
+    schema: { type: 'string' },
+  }));
+  if (!route.input || takesBody(route)) return inPath;
+  const input = components.resolve(route.input, `${operationId(endpoint)}_input`);
+  const inQuery = fieldsOf(input).map(({ name, schema, isRequired }) => ({
+    name,
+    in: 'query',
+    required: isRequired,
+    description: schema.description,
+    schema,
+  }));
+  return [...inPath, ...inQuery];
+}
+
+function operationOf(endpoint: Endpoint, components: Components): object {
+  const { route, group } = endpoint;
+  const id = operationId(endpoint);
+  const refer = (schema: ZodType | undefined, part: string): object | undefined =>
+    schema && components.refer(schema, `${id}_${part}`);
+  const access = accessOf(route);
+  const hasBody = takesBody(route) && Boolean(route.input ?? route.consumes);
+  const input = refer(route.input, 'input');
+  // An extension's route may say nothing of its reply.
+  const reply = refer(route.reply, 'reply') ?? (route.produces ? undefined : {});
+  const failure = refer(route.failure ?? errorReply, 'error');
+  const vendorTypes = route.produces?.filter((type) => type.endsWith('+json'));
+  return {
+    operationId: id,
+    tags: [group],
+    summary: route.summary,
+    'x-role': access,
+    security: access === 'public' ? [] : undefined,
+    parameters: parametersOf(endpoint, components),
+    requestBody: hasBody ? { content: mediaTypes(route.consumes, input) } : undefined,
+    responses: {
+      '2XX': { description: 'Success', content: mediaTypes(route.produces, reply) },
+      default: { description: 'Failure', content: mediaTypes(vendorTypes, failure) },
+    },
+  };
+}
+
+/** The OpenAPI document for `routes`, but for `servers` and `security`, which depend on the site. */
+export function describeApi(routes: Route[]): object {
+  const manifest = readFileSync(packageFile('package.json'), 'utf8');
+  const { version, description } = JSON.parse(manifest) as Record<string, string>;
+  const components = new Components();
+  components.refer(errorReply, 'error');
+  const paths: Record<string, Record<string, object>> = {};
+  for (const endpoint of endpointsOf(routes)) {
+    const operations = (paths[endpoint.path] ??= {});
+    operations[endpoint.route.method.toLowerCase()] = operationOf(endpoint, components);
+  }
+  return {
+    openapi: '3.1.0',
+    info: { title: 'Batchyard', version, description },
+    paths,
+    components: { schemas: components.schemas, securitySchemes: SECURITY_SCHEMES },
+  };
+}

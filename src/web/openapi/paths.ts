@@ -1,0 +1,44 @@
+import type { Route } from '../route.js';
+
+/** A route at one of its paths, written as OpenAPI writes it: `/queues/{queue}`. */
+export interface Endpoint {
+  route: Route;
+  path: string;
+  /** The names in braces. */
+  parts: string[];
+  /** What it is listed under. */
+  group: string;
+}
+
+const PART = /[:*](\w+)/g;
+
+/** Express marks an optional stretch with braces. OpenAPI needs a path with it and one without. */
+function variantsOf(path: string): string[] {
+  const optional = /\{([^{}]*)\}/;
+  if (!optional.test(path)) return [path];
+  return [path.replace(optional, ''), path.replace(optional, '$1')].flatMap(variantsOf);
+}
+
+const GROUPS = new Map([
+  ...['', 'healthz', 'info', 'plugins', 'openapi.json', 'api'].map((noun) => [noun, 'server']),
+  ...['task-actions', 'batches', 'failures'].map((noun) => [noun, 'tasks']),
+  ['metrics', 'monitoring'],
+  ['rest', 'IOM schedules'],
+] as [string, string][]);
+
+export function endpointsOf(routes: Route[]): Endpoint[] {
+  const endpoints = new Map<string, Endpoint>();
+  for (const route of routes) {
+    for (const variant of variantsOf(route.path)) {
+      const path = variant.replace(PART, '{$1}');
+      const parts = [...variant.matchAll(PART)].map(([, name]) => name as string);
+      const noun = variant.split('/')[1] ?? '';
+      const key = `${route.method} ${path}`;
+      // Of two routes at one address, the first is the one that answers.
+      if (!endpoints.has(key)) {
+        endpoints.set(key, { route, path, parts, group: GROUPS.get(noun) ?? noun });
+      }
+    }
+  }
+  return [...endpoints.values()];
+}
