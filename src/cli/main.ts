@@ -1,13 +1,11 @@
-import { Command } from 'commander';
 import { UserError } from '../common/errors.js';
-import { addServeCommand } from './serve.js';
-
-const program = new Command('batchyard').description('A batch queue and job console on MongoDB');
-addServeCommand(program);
+import { run } from './program.js';
+import { printable } from './terminal.js';
 
 try {
-  await program.parseAsync();
+  await run(process.argv.slice(2));
 } catch (error) {
   if (!(error instanceof UserError)) throw error;
-  program.error(`batchyard: ${error.message}`);
+  console.error(`batchyard: ${error.message.split('\n').map(printable).join('\n')}`);
+  process.exit(1);
 }

@@ -14,20 +14,20 @@ export interface Connection extends Context {
   close(): Promise<void>;
 }
 
-async function serverUrl(config: Config, log: Log, shutdown: Shutdown): Promise<string> {
-  if (config.mongohost) return config.mongohost;
-  // A node alone on a new, private database would wait for work that can never come.
-  const mayStart = config.roles.includes('web');
-  const server = await joinEmbeddedServer({ dataDir: config.data_dir, mayStart, log });
-  shutdown.add(() => server.leave());
-  return server.url;
-}
-
 /** Connects to `mongohost` or the embedded server, and writes nothing. */
-export async function reachDatabase(config: Config, log: Log): Promise<Connection> {
+export async function reachDatabase(
+  config: Config,
+  log: Log,
+  { mayStart }: { mayStart: boolean },
+): Promise<Connection> {
   const shutdown = new Shutdown();
   return shutdown.onFailure(async () => {
-    const url = await serverUrl(config, log, shutdown);
+    let url = config.mongohost;
+    if (!url) {
+      const server = await joinEmbeddedServer({ dataDir: config.data_dir, mayStart, log });
+      shutdown.add(() => server.leave());
+      url = server.url;
+    }
     const db = new Database(await connectClient(config, url), config.database);
     shutdown.add(() => db.close());
 
@@ -40,7 +40,8 @@ export async function reachDatabase(config: Config, log: Log): Promise<Connectio
 
 /** Connects, checks that the database is one that we can use, and makes it ready. */
 export async function openDatabase(config: Config, log: Log): Promise<Connection> {
-  const connection = await reachDatabase(config, log);
+  // A node alone on a new, private database would wait for work that can never come.
+  const connection = await reachDatabase(config, log, { mayStart: config.roles.includes('web') });
   const { db } = connection;
   try {
     await checkPrivileges(db);

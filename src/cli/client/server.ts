@@ -1,0 +1,134 @@
+import { readFileSync } from 'node:fs';
+import { request as httpRequest, type IncomingMessage } from 'node:http';
+import type { RequestOptions } from 'node:https';
+import { text } from 'node:stream/consumers';
+import { parse, stringify } from 'lossless-json';
+import { messageOf, Unavailable, UserError } from '../../common/errors.js';
+
+export const DEFAULT_URL = 'http://127.0.0.1:8080';
+/** Statuses of an outage, ours or a proxy's. */
+const PASSING_STATUSES = [502, 503, 504];
+/** The server ends a query sooner than this. A change may rightly take any time. */
+const READ_SILENCE_MS = 300_000;
+
+export interface ServerSettings {
+  url?: string | undefined;
+  username?: string | undefined;
+  password?: string | undefined;
+  token?: string | undefined;
+  ssl_ca_file?: string | null | undefined;
+  disable_ssl_verification?: boolean | undefined;
+}
+
+/** A request's body that is sent as it is read. Any other is sent as JSON. */
+export class Upload {
+  constructor(
+    readonly type: string,
+    readonly open: () => NodeJS.ReadableStream,
+  ) {}
+}
+
+/** A running Batchyard, over HTTP. Not `fetch`, which takes neither a CA file nor a GET's body. */
+export class Server {
+  /** With no credentials and no final slash. */
+  readonly url: string;
+  private readonly authorization: string | undefined;
+
+  constructor(private readonly settings: ServerSettings) {
+    const url = URL.parse(settings.url || DEFAULT_URL);
+    if (!url || !['http:', 'https:'].includes(url.protocol)) {
+      throw new UserError(`--url must be an address such as ${DEFAULT_URL}`);
+    }
+    this.url = url.origin + url.pathname.replace(/\/+$/, '');
+    this.authorization = authorizationFor(settings, url);
+  }
+
+  /** The parsed reply. `isExact` keeps each number as it was written. */
+  async json<Reply>(method: string, path: string, body?: object, isExact = false): Promise<Reply> {
+    const reply = await text(this.stream(method, path, body));
+    try {
+      return (isExact ? parse(reply) : JSON.parse(reply)) as Reply;
+    } catch {
+      throw new UserError(`${this.url} did not answer with JSON; is that Batchyard's address?`);
+    }
+  }
+
+  /** The reply's bytes, as they arrive. Anything but success throws, in the server's words. */
+  async *stream(method: string, path: string, body?: object): AsyncGenerator<Buffer> {
+    try {
+      const response = await this.send(method, path, body);
+      const status = response.statusCode ?? 0;
+      if (status >= 300) throw await refusal(response, status);
+      yield* response;
+    } catch (error) {
+      if (error instanceof UserError) throw error;
+      const { code } = error as NodeJS.ErrnoException;
+      const hint = code === 'ECONNREFUSED' ? '; is it running, and is --url right?' : '';
+      throw new Unavailable(`no full answer from ${this.url}: ${messageOf(error) || code}${hint}`);
+    }
+  }
+
+  private async send(method: string, path: string, body?: object): Promise<IncomingMessage> {
+    const upload = body instanceof Upload ? body : undefined;
+    const json = body && !upload ? Buffer.from(stringify(body) ?? '') : undefined;
+    const headers = Object.entries({
+      accept: 'application/json',
+      authorization: this.authorization,
+      'content-type': json ? 'application/json' : upload?.type,
+      'content-length': json?.length,
+    });
+    const url = new URL(this.url);
+    const options: RequestOptions = {
+      method,
+      // Given apart from the URL, which would take a queue named ".." for a step up.
+      path: url.pathname.replace(/\/$/, '') + path,
+      headers: Object.fromEntries(headers.filter(([, value]) => value !== undefined)),
+      agent: false,
+      timeout: method === 'GET' ? READ_SILENCE_MS : undefined,
+      ca: this.settings.ssl_ca_file ? readCaFile(this.settings.ssl_ca_file) : undefined,
+      rejectUnauthorized: !this.settings.disable_ssl_verification,
+    };
+    const start = url.protocol === 'https:' ? (await import('node:https')).request : httpRequest;
+
+    return new Promise((resolve, reject) => {
+      const request = start(url, options, resolve).on('error', reject);
+      request.on('timeout', () => request.destroy(new Error('it has been silent for too long')));
+      if (!upload) return void request.end(json);
+      // Breaking the connection keeps the server from taking half a file for a whole one.
+      const abandon = (error: unknown): unknown => request.destroy(new UserError(messageOf(error)));
+      upload.open().on('error', abandon).pipe(request);
+    });
+  }
+}
+
+function readCaFile(path: string): Buffer {
+  try {
+    return readFileSync(path);
+  } catch (error) {
+    throw new UserError(`cannot read the CA file: ${messageOf(error)}`);
+  }
+}
+
+function authorizationFor(settings: ServerSettings, url: URL): string | undefined {
+  const username = settings.username || decodeURIComponent(url.username);
+  const password = settings.password || decodeURIComponent(url.password);
+  if (!username && !password) return settings.token ? `Bearer ${settings.token}` : undefined;
+  if (!username || !password) throw new UserError('a username and a password go together');
+  return `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
+}
+
+async function refusal(response: IncomingMessage, status: number): Promise<UserError> {
+  const said = await text(response)
+    .then((body) => ({ ...(JSON.parse(body) as Record<string, unknown>) }))
+    .catch((): Record<string, unknown> => ({}));
+  const isWorded = typeof said.error === 'string';
+  const parts = [
+    isWorded ? said.error : `the server answered ${status} ${response.statusMessage}`,
+    said.param ?? said.plugin ?? said.invalid_params,
+    said.hint ?? response.headers.location,
+    status === 401 &&
+      'give --username and --password, or BATCHYARD_USERNAME and BATCHYARD_PASSWORD',
+  ];
+  const message = parts.filter(Boolean).map(String).join(': ');
+  return PASSING_STATUSES.includes(status) ? new Unavailable(message) : new UserError(message);
+}

@@ -1,0 +1,78 @@
+import type { Command } from 'commander';
+import { UserError } from '../../common/errors.js';
+import type { QueueReport } from '../../queues/outlook/report.js';
+import { printJson, say } from '../terminal.js';
+import { queuePath } from './arguments.js';
+import { addClientCommand, examples, type Action } from './command.js';
+import { pollUntil } from './polling.js';
+import { ProgressBar } from './progress-bar.js';
+import type { Server } from './server.js';
+
+const UNFINISHED = ['waiting', 'queued', 'running'];
+const OUTCOMES = ['succeeded', 'failed', 'cancelled', 'orphaned'] as const;
+const TIMED_OUT = 2;
+
+type Tally = Record<(typeof OUTCOMES)[number], number>;
+
+// A queue's counters may trail its tasks, so they move the bar and the tasks give the verdict.
+
+async function hasUnfinished(server: Server, queue: string): Promise<boolean> {
+  const search = { queue, status: UNFINISHED, '.limit': 1, '.fields': ['status'] };
+  return (await server.json<unknown[]>('GET', '/tasks', search)).length > 0;
+}
+
+async function tally(server: Server, queue: string): Promise<Tally> {
+  const counts = OUTCOMES.map(async (status) => {
+    const search = { queue, status, '.count': true };
+    return [status, (await server.json<{ count: number }>('GET', '/tasks', search)).count];
+  });
+  return Object.fromEntries(await Promise.all(counts)) as Tally;
+}
+
+async function giveUpAfter(timeout: string, bar: ProgressBar): Promise<void> {
+  const { durationMs } = await import('../../common/duration.js');
+  const ms = durationMs(timeout);
+  if (ms === undefined || ms >= 2 ** 31) {
+    throw new UserError('--timeout must be a duration such as 30s, 7m or 2h, of at most 24d');
+  }
+  const giveUp = (): void => {
+    bar.end();
+    console.error(`batchyard: the queue has not finished after ${timeout}`);
+    process.exit(TIMED_OUT);
+  };
+  setTimeout(giveUp, ms).unref();
+}
+
+const waitFor: Action<{ timeout?: string }> = async (server, [name = ''], { json, timeout }) => {
+  const bar = new ProgressBar(process.stderr);
+  if (timeout !== undefined) await giveUpAfter(timeout, bar);
+  let reference = name;
+  let wasEmpty = false;
+
+  await pollUntil(async () => {
+    const queue = await server.json<QueueReport>('GET', queuePath(reference));
+    reference = queue.id;
+    if (!json) bar.show(queue);
+    const isEmpty = !(await hasUnfinished(server, queue.id));
+    // One search alone could miss a task that changed its status meanwhile.
+    const isOver = isEmpty && (wasEmpty || queue.queued + queue.running === 0);
+    wasEmpty = isEmpty;
+    return isOver;
+  }).finally(() => bar.end());
+
+  const counts = await tally(server, reference);
+  const shown = OUTCOMES.filter((outcome) => outcome === 'succeeded' || counts[outcome] > 0);
+  if (json) printJson(counts);
+  else say(`${name}: ${shown.map((outcome) => `${counts[outcome]} ${outcome}`).join(', ')}`);
+  if (shown.length > 1) process.exitCode = 1;
+};
+
+export function addWaitCommand(program: Command): void {
+  addClientCommand(program, 'wait <queue>', "show a queue's progress until it is done", waitFor)
+    .option('--timeout <duration>', 'give up after this long, such as 30m')
+    .addHelpText(
+      'after',
+      '\nExits with 0 if every task of the queue succeeded, 2 at the timeout, and else with 1.',
+    )
+    .addHelpText('after', examples('wait mail || batchyard export mail status=failed'));
+}

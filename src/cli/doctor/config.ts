@@ -1,0 +1,54 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { extname } from 'node:path';
+import which from 'which';
+import type { PluginConfig } from '../../config/plugins.js';
+import type { Config } from '../../config/schema.js';
+import { reporter, type Finding } from './finding.js';
+
+const { problem, warning, note } = reporter('config');
+
+export function isPerlPlugin({ module, command }: PluginConfig): boolean {
+  return !module && !command;
+}
+
+function examineTaskRunner(config: Config): Finding[] {
+  const { task_runner, file = '', node } = config;
+  const names = config.plugins.filter(isPerlPlugin).map(({ name }) => name);
+  if (names.length === 0 || !config.roles.includes('node')) return [];
+  if (!task_runner) {
+    const message =
+      `This node would leave ${names.join(', ')} to Perl nodes. To run them here, set ` +
+      '"task_runner"; Disbatch\'s default is /usr/bin/task_runner.';
+    return [warning(message)];
+  }
+
+  const faults = [
+    !which.sync(task_runner, { nothrow: true }) &&
+      `${task_runner} is not a program that can be run`,
+    !config.mongohost && 'it needs "mongohost", to find the database',
+    ['.yaml', '.yml'].includes(extname(file)) && 'it reads this config file too, and only as JSON',
+    node !== hostname() && `it takes only tasks of a node called ${hostname()}, not ${node}`,
+  ];
+  return faults.filter(Boolean).map((fault) => problem(`task_runner cannot work: ${fault}.`));
+}
+
+function examineOldConsole({ views_dir }: Config): Finding[] {
+  const files = views_dir && existsSync(views_dir) ? readdirSync(views_dir) : [];
+  if (!files.some((file) => extname(file) === '.tt')) return [];
+  return [note(`The .tt templates in ${views_dir} are not used. Batchyard has its own pages.`)];
+}
+
+function examineAddress({ roles, host, users }: Config): Finding[] {
+  if (!roles.includes('web') || host !== '127.0.0.1' || users.length > 0) return [];
+  return [note('The API will answer only this machine. For others, add "users" and set "host".')];
+}
+
+export function examineConfig(config: Config): Finding[] {
+  return [
+    ...config.notes.map((line) => note(`${line}.`)),
+    ...examineTaskRunner(config),
+    ...examineOldConsole(config),
+    ...examineAddress(config),
+  ];
+}

@@ -1,0 +1,122 @@
+import { UserError } from '../common/errors.js';
+import { isObject, plain } from '../common/json.js';
+import { validate } from '../common/validate.js';
+import type { Context } from '../database/context.js';
+import { countDocuments, findDocuments } from '../database/query.js';
+import { getQueue } from '../queues/queue.js';
+import type { ActionResult } from '../tasks/actions.js';
+import { readOutput } from '../tasks/output/read.js';
+import { actOnSearch } from '../tasks/search/act.js';
+import { taskQuery, type Search } from '../tasks/search/filter.js';
+import { getTask } from '../tasks/search/find.js';
+import { statusWord, type StatusWord } from '../tasks/status.js';
+import { submitOptions, submitTasks, type Row } from '../tasks/submit/submit.js';
+import { attemptOf, type Params, type StreamName, type Task } from '../tasks/task.js';
+
+export interface SubmitOptions {
+  run_at?: Date | string;
+  /** Higher runs first. */
+  priority?: number;
+  /** Leaves out a task if the queue has one with the same values of these params. */
+  unique_by?: string[];
+}
+
+export interface Submitted {
+  /** For finding these tasks together: `find({ batch })`. */
+  batch: string;
+  ids: string[];
+  /** How many `unique_by` left out. */
+  duplicates: number;
+}
+
+export interface TaskReport
+  extends
+    Pick<Task, 'status' | 'params' | 'node' | 'ctime' | 'mtime'>,
+    Pick<Task, 'progress' | 'output' | 'error'> {
+  id: string;
+  /** The queue's id. */
+  queue: string;
+  /** `status` as a word. */
+  state: StatusWord | 'unknown';
+  attempt: number;
+}
+
+type ParamsSource = Params | Iterable<Params> | AsyncIterable<Params>;
+
+function report(task: Task): TaskReport {
+  const { _id, queue, status, node, ctime, mtime, progress, error } = task;
+  return {
+    id: String(_id),
+    queue: String(queue),
+    status,
+    state: statusWord(status),
+    attempt: attemptOf(task),
+    params: plain(task.params) as Params,
+    output: plain(task.output) as Params | undefined,
+    node,
+    ctime,
+    mtime,
+    progress,
+    error,
+  };
+}
+
+async function* rowsOf(source: ParamsSource): AsyncGenerator<Row> {
+  const isList = Symbol.iterator in Object(source) || Symbol.asyncIterator in Object(source);
+  for await (const params of isList ? (source as AsyncIterable<unknown>) : [source]) {
+    if (!isObject(params)) throw new UserError("a task's params must be a plain object");
+    yield { params };
+  }
+}
+
+/** A `filter` has the fields of `GET /tasks`, such as `{ queue: 'mail', status: 'failed' }`. */
+export class Tasks {
+  constructor(private readonly context: Context) {}
+
+  /** Queues one task, or one for each object of a list or stream. If one is bad, none is queued. */
+  async submit(
+    queue: string,
+    params: ParamsSource,
+    options: SubmitOptions = {},
+  ): Promise<Submitted> {
+    const receipt = await submitTasks(this.context, {
+      ...validate(submitOptions.strict(), options, 'the options'),
+      queue: await getQueue(this.context, queue),
+      rows: rowsOf(params),
+    });
+    const ids = Array.from(receipt.inserted(), ({ _id }) => String(_id));
+    return { batch: String(receipt.batch), ids, duplicates: receipt.duplicates };
+  }
+
+  async get(id: string): Promise<TaskReport> {
+    return report(await getTask(this.context, id));
+  }
+
+  /** In order of creation, a few in memory at a time. */
+  async *find(filter: Search, { limit }: { limit?: number } = {}): AsyncGenerator<TaskReport> {
+    const query = await taskQuery(this.context, filter);
+    const options = { limit, fields: { stdout: false, stderr: false, attempts: false } };
+    for await (const task of findDocuments<Task>(this.context, query, options)) yield report(task);
+  }
+
+  async count(filter: Search): Promise<number> {
+    return countDocuments(this.context, await taskQuery(this.context, filter));
+  }
+
+  /** The bytes that a task has printed so far. */
+  async *read(id: string, stream: StreamName = 'stdout'): AsyncGenerator<Uint8Array> {
+    yield* readOutput(this.context, (await getTask(this.context, id))[stream]);
+  }
+
+  retry(filter: Search, limit?: number): Promise<ActionResult> {
+    return actOnSearch(this.context, { action: 'retry', filter, limit });
+  }
+
+  cancel(filter: Search, limit?: number): Promise<ActionResult> {
+    return actOnSearch(this.context, { action: 'cancel', filter, limit });
+  }
+
+  delete(filter: Search, limit?: number): Promise<ActionResult> {
+    return actOnSearch(this.context, { action: 'delete', filter, limit });
+  }
+}
