@@ -1,6 +1,5 @@
 import { Counter, Gauge, Registry } from 'prom-client';
-import { budgetAt, zoneOf } from '../balance/budget.js';
-import { disabledUntil, planOf, readBalance } from '../balance/plan.js';
+import { readOrders } from '../balance/survey.js';
 import type { Context } from '../database/context.js';
 import { NODE_STATES, reportNodes } from '../nodes/state.js';
 import { activityCollection } from '../queues/activity.js';
@@ -80,10 +79,8 @@ async function nodeGauges(context: Context): Promise<Family[]> {
 
 async function balanceGauges(context: Context): Promise<Family[]> {
   if (!context.config.balance?.enabled) return [];
-  const plan = planOf(await readBalance(context));
-  const now = context.clock.now();
-  const budget = budgetAt(plan.max_tasks, now, zoneOf(context));
-  if (!budget || disabledUntil(plan, now)) return [];
+  const { budget } = await readOrders(context);
+  if (!budget) return [];
   return [family('balance_budget_threads', 'The thread budget in force.', [[{}, budget.threads]])];
 }
 

@@ -1,0 +1,42 @@
+import type { Context } from '../database/context.js';
+import { BY_NODE, hint } from '../database/layout.js';
+import { serves } from '../nodes/leases.js';
+import { reportNodes, type NodeReport } from '../nodes/state.js';
+import { findPlugin, type Queue } from '../queues/queue.js';
+import { IN_HAND } from '../tasks/status.js';
+import { taskCollection } from '../tasks/task.js';
+
+export interface Capacity {
+  /** Threads that each live node has for the balanced queues. */
+  threads: number[];
+  hasPerlNodes: boolean;
+  /** The indexes of the nodes that would run a queue. */
+  nodesFor(queue: Queue): number[];
+}
+
+export const NO_CAPACITY: Capacity = { threads: [], hasPerlNodes: false, nodesFor: () => [] };
+
+async function threadsFor(context: Context, report: NodeReport, queues: Queue[]): Promise<number> {
+  const { node, maxthreads, running } = report;
+  if (maxthreads === null || running === 0) return maxthreads ?? Infinity;
+  const others = await taskCollection(context).countDocuments(
+    { node: node.node, status: { $in: IN_HAND }, queue: { $nin: queues.map(({ _id }) => _id) } },
+    hint(context.db, BY_NODE),
+  );
+  // A full node shares itself out only among queues that ask, so they ask for one more than is free.
+  return Math.min(maxthreads, Math.max(0, maxthreads - others) + 1);
+}
+
+export async function readCapacity(context: Context, queues: Queue[]): Promise<Capacity> {
+  const live = (await reportNodes(context)).filter(({ state }) => state === 'live');
+  const runs = ({ isPerl, processes }: NodeReport, queue: Queue): boolean => {
+    const plugin = findPlugin(context, queue.plugin);
+    if (isPerl) return !plugin?.module && !plugin?.command;
+    return processes.some((process) => serves(process, queue));
+  };
+  return {
+    threads: await Promise.all(live.map((report) => threadsFor(context, report, queues))),
+    hasPerlNodes: live.some(({ isPerl }) => isPerl),
+    nodesFor: (queue) => live.flatMap((report, index) => (runs(report, queue) ? index : [])),
+  };
+}

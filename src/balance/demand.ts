@@ -1,0 +1,68 @@
+import { sum } from '../common/collections.js';
+import { SECOND } from '../common/words.js';
+import type { Context } from '../database/context.js';
+import { readLimit } from '../database/expressions.js';
+import { BY_QUEUE, hint } from '../database/layout.js';
+import type { Queue } from '../queues/queue.js';
+import { allow } from '../queues/rate-limit.js';
+import { configuredThreads, rulesOf } from '../queues/settings.js';
+import { IN_HAND, STATUS } from '../tasks/status.js';
+import { taskCollection } from '../tasks/task.js';
+
+/** Counting stops here, so a share grows by at most this much in one round. */
+const MOST_READY_COUNTED = 1000;
+/** A start that will be allowed within this time needs its thread now. */
+const SOON_MS = SECOND;
+
+/** What keeps a queue from asking for more threads. */
+export type Bound = 'paused' | 'breaker' | 'rate_limit' | 'work';
+
+export interface Need {
+  demand: number;
+  bound: Bound;
+}
+
+/** How many of a queue's tasks are running or ready. They are counted, since counters can lag. */
+export function countActive(
+  context: Context,
+  queue: Queue,
+  running: number,
+  budget: number,
+): Promise<number> {
+  const filter = { queue: queue._id, status: { $in: [STATUS.queued, ...IN_HAND] } };
+  // One more than the budget shows that it is not enough.
+  const limit = Math.min(budget + 1, running + MOST_READY_COUNTED);
+  return taskCollection(context).countDocuments(filter, { limit, ...hint(context.db, BY_QUEUE) });
+}
+
+/** The threads that a queue could use, out of those that its `active` tasks would fill. */
+export function needOf(queue: Queue, active: number, running: number, now: Date): Need {
+  if (queue.paused === true) return { demand: 0, bound: 'paused' };
+  const soon = now.getTime() + SOON_MS;
+  const { breaker, rateLimit } = rulesOf(queue);
+
+  if (breaker && queue.breaker_state?.tripped_at) {
+    const probes = (queue.breaker_state.probe_at?.getTime() ?? 0) <= soon ? 1 : 0;
+    return { demand: Math.min(active, running + probes), bound: 'breaker' };
+  }
+  if (rateLimit) {
+    const grants = queue.rate_state?.grants ?? [];
+    const starts =
+      allow(rateLimit, grants, active, now.getTime()).count ||
+      allow(rateLimit, grants, 1, soon).count;
+    if (running + starts < active) return { demand: running + starts, bound: 'rate_limit' };
+  }
+  return { demand: active, bound: 'work' };
+}
+
+/** A node may fill the threads that it has reserved at any moment. Perl nodes reserve none. */
+export function threadsInUse(queue: Queue, running: number, byPerl: number): number {
+  const reserved = sum(Object.values(queue.slots ?? {}).map(({ held }) => held));
+  return Math.max(running, reserved + byPerl);
+}
+
+/** The limit in force, or the one that ending a pause would bring back. */
+export function standingLimit(queue: Queue): number {
+  const unpaused = queue.balanced_threads ?? configuredThreads(queue);
+  return Math.max(readLimit(queue.threads) ?? 0, unpaused ?? 0);
+}

@@ -1,0 +1,36 @@
+import { Duty } from '../common/duty.js';
+import { MINUTE, SECOND } from '../common/words.js';
+import type { Context } from '../database/context.js';
+import { queueCollection } from '../queues/queue.js';
+import { IN_CARE, releasesOf, runRound } from './round.js';
+import { writeState } from './state.js';
+import { surveyBalance } from './survey.js';
+
+const ANSWER_WITHIN_MS = 3 * SECOND;
+
+/**
+ * For a process whose config has the balancer off or pretending: gives back the queues that one
+ * left behind, unless another process still balances. With none left behind it does no more.
+ */
+export function startReleasingLeftovers(context: Context): Duty {
+  let hasCalled = false;
+  return new Duty('restoring balanced queues', context.log, async () => {
+    if (!(await queueCollection(context).findOne(IN_CARE))) return Infinity;
+    if (!hasCalled) {
+      await writeState(context, { roll_call: true });
+      context.signals.send('balance');
+      hasCalled = true;
+      return ANSWER_WITHIN_MS;
+    }
+
+    const survey = await surveyBalance(context);
+    if (!survey.state.roll_call) {
+      hasCalled = false;
+      return MINUTE;
+    }
+    if (await runRound(context, survey, ({ queues }) => releasesOf(queues))) {
+      context.log.info('the balancer is off, so its queues have their own threads again');
+    }
+    return SECOND;
+  });
+}

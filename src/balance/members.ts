@@ -1,0 +1,62 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Context } from '../database/context.js';
+import type { Queue } from '../queues/queue.js';
+import { settingsOf } from '../queues/settings.js';
+import { balanceCollection, type Plan } from './plan.js';
+import { writeState, type Acquaintance } from './state.js';
+import type { Survey } from './survey.js';
+
+/** A queue in the balancer's care. */
+export interface Member {
+  queue: Queue;
+  name: string;
+  /** Its name in the plan, which is the old one just after a rename. */
+  listedAs: string;
+  group: number;
+}
+
+export interface Membership {
+  members: Member[];
+  /** Names in the plan that stand for no queue. */
+  missing: string[];
+}
+
+export function findMembers(plan: Plan, queues: Queue[], known: Acquaintance[]): Membership {
+  const listed = new Set(plan.queues.flat());
+  const named = queues.map((queue) => ({ queue, name: settingsOf(queue).name }));
+  const byName = new Map(named.map((one) => [one.name, one]));
+  const unlisted = new Map(
+    named.filter(({ name }) => !listed.has(name)).map((one) => [String(one.queue._id), one]),
+  );
+  const idOf = new Map(known.map(({ name, id }) => [name, String(id)]));
+
+  const membership: Membership = { members: [], missing: [] };
+  plan.queues.forEach((names, group) => {
+    for (const listedAs of names) {
+      const found = byName.get(listedAs) ?? unlisted.get(idOf.get(listedAs) ?? '');
+      if (found) membership.members.push({ ...found, listedAs, group });
+      else membership.missing.push(listedAs);
+    }
+  });
+  return membership;
+}
+
+/** Puts renamed queues' new names in the plan, and notes which queue each name stands for. */
+export async function rememberMembers(context: Context, survey: Survey): Promise<void> {
+  const { stored, plan, state, members, deleted } = survey;
+  const renamed = members.filter(({ name, listedAs }) => name !== listedAs);
+  if (renamed.length > 0) {
+    const newNames = new Map(renamed.map(({ name, listedAs }) => [listedAs, name]));
+    const queues = plan.queues.map((names) => names.map((name) => newNames.get(name) ?? name));
+    // Unless an operator has saved another plan meanwhile.
+    const filter = { queues: { $eq: stored?.queues } };
+    const result = await balanceCollection(context).updateOne(filter, { $set: { queues } });
+    if (result.matchedCount === 0) return;
+  }
+
+  const known = [...deleted, ...members.map(({ name, queue }) => ({ name, id: queue._id }))];
+  const asText = (list: Acquaintance[]): string[] => list.map(({ name, id }) => String(id) + name);
+  if (!isDeepStrictEqual(asText(known), asText(state.known ?? []))) {
+    await writeState(context, { known });
+  }
+}

@@ -1,0 +1,102 @@
+import type { AnyBulkWriteOperation, Collection, Filter, ObjectId } from 'mongodb';
+import { SECOND } from '../common/words.js';
+import type { Context } from '../database/context.js';
+import { readLimit } from '../database/expressions.js';
+import { isDuplicate } from '../database/outage.js';
+import { ageMs } from '../queues/outlook/facts.js';
+import { queueCollection, type Queue } from '../queues/queue.js';
+import { threadsStages } from '../queues/threads.js';
+import { STATE, stateCollection, type BalancerState } from './state.js';
+import { surveyBalance, type Survey } from './survey.js';
+
+// Limits are written in numbered rounds. A round stamps its number on the queues, then reads them,
+// then writes only where its stamp still is. So each write of a balancer that was frozen half way
+// is either seen by the next round or refused, and no balancer needs to be the leader.
+
+/** How long an unfinished round is left alone. It grows, so slow rounds cannot all undo each other. */
+const PATIENCE_MS = 1.5 * SECOND;
+const MOST_PATIENCE_MS = 15 * SECOND;
+
+export interface Change {
+  queue: Queue;
+  /** Null gives the queue back to its operator. */
+  limit: number | null;
+}
+
+export const IN_CARE: Filter<Queue> = {
+  $or: [{ balance_round: { $exists: true } }, { balanced_threads: { $exists: true } }],
+};
+
+export function releasesOf(queues: Queue[]): Change[] {
+  return queues
+    .filter((queue) => 'balance_round' in queue || 'balanced_threads' in queue)
+    .map((queue) => ({ queue, limit: null }));
+}
+
+/** What differs from the survey's limits, also where another program has overwritten one. */
+export function changesOf({ queues, shares }: Survey): Change[] {
+  const kept = new Set(shares.map(({ queue }) => queue));
+  const outdated = shares.filter(
+    ({ queue, limit }) =>
+      queue.balanced_threads !== limit || readLimit(queue.threads) !== (queue.paused ? 0 : limit),
+  );
+  return [...outdated, ...releasesOf(queues.filter((queue) => !kept.has(queue)))];
+}
+
+async function begin(context: Context, state: BalancerState): Promise<number | undefined> {
+  const now = context.clock.now();
+  const patienceMs = Math.min((state.unfinished ?? 0) * PATIENCE_MS, MOST_PATIENCE_MS);
+  if (ageMs(state.began, now) < patienceMs) return undefined;
+  const round = (state.round ?? 0) + 1;
+  try {
+    await stateCollection(context).updateOne(
+      { ...STATE, round: state.round ?? { $exists: false } },
+      { $set: { round, began: now }, $inc: { unfinished: 1 } },
+      { upsert: true },
+    );
+    return round;
+  } catch (error) {
+    if (isDuplicate(error)) return undefined;
+    throw error;
+  }
+}
+
+async function stamp(queues: Collection<Queue>, round: number, ids: ObjectId[]): Promise<void> {
+  await queues.updateMany(
+    { $or: [IN_CARE, { _id: { $in: ids } }] },
+    { $max: { balance_round: round } },
+  );
+}
+
+function writeOf({ queue, limit }: Change, round: number): AnyBulkWriteOperation<Queue> {
+  const update = threadsStages({ balanced: limit });
+  if (limit === null) update.push({ $unset: 'balance_round' });
+  return { updateOne: { filter: { _id: queue._id, balance_round: round }, update } };
+}
+
+/**
+ * Makes the changes that `decide` finds in a fresh survey, and answers that survey. It answers
+ * undefined if another balancer's round is in the way.
+ */
+export async function runRound(
+  context: Context,
+  earlier: Survey,
+  decide: (survey: Survey) => Change[],
+): Promise<Survey | undefined> {
+  const round = await begin(context, earlier.state);
+  if (round === undefined) return undefined;
+  const queues = queueCollection(context);
+  const ids = decide(earlier).map(({ queue }) => queue._id);
+  await stamp(queues, round, ids);
+
+  const survey = await surveyBalance(context);
+  if (survey.state.round !== round) return undefined;
+  const writes = decide(survey).map((change) => writeOf(change, round));
+  if (writes.length > 0) {
+    await queues.bulkWrite(writes, { ordered: false });
+    context.signals.send('queues');
+  }
+  const finish = { $set: { unfinished: 0 } };
+  const { matchedCount } = await stateCollection(context).updateOne({ ...STATE, round }, finish);
+  return matchedCount > 0 ? survey : undefined;
+}

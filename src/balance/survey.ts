@@ -1,0 +1,120 @@
+import type { ObjectId } from 'mongodb';
+import { sum } from '../common/collections.js';
+import type { Context } from '../database/context.js';
+import { allQueues, type Queue } from '../queues/queue.js';
+import { countRunning, queuesWithWork } from '../tasks/running.js';
+import { allocate, safeLimits, type Demand } from './allocate.js';
+import { budgetAt, zoneOf, type Step } from './budget.js';
+import { NO_CAPACITY, readCapacity } from './capacity.js';
+import { countActive, needOf, standingLimit, threadsInUse, type Need } from './demand.js';
+import { findMembers, type Member, type Membership } from './members.js';
+import { disabledUntil, planOf, readBalance, type BalanceDocument, type Plan } from './plan.js';
+import { readState, type Acquaintance, type BalancerState } from './state.js';
+
+export interface Share extends Member, Need, Demand {
+  hasReady: boolean;
+  running: number;
+  inUse: number;
+  /** What it is due. */
+  share: number;
+  /** What it can safely be given now. */
+  limit: number;
+}
+
+/** What the plan asks for at one moment. */
+export interface Orders {
+  stored: BalanceDocument | null;
+  plan: Plan;
+  disabledUntil?: Date | undefined;
+  /** Absent when the balancer is to leave the queues alone. */
+  budget?: Step | undefined;
+}
+
+export interface Survey extends Orders, Membership {
+  state: BalancerState;
+  queues: Queue[];
+  /** Empty without a budget. */
+  shares: Share[];
+  /** Listed queues that were deleted, while their last tasks take up part of the budget. */
+  deleted: Acquaintance[];
+}
+
+export async function readOrders(context: Context): Promise<Orders> {
+  const stored = await readBalance(context);
+  const plan = planOf(stored);
+  const now = context.clock.now();
+  const until = disabledUntil(plan, now);
+  const budget = until ? undefined : budgetAt(plan.max_tasks, now, zoneOf(context));
+  return { stored, plan, disabledUntil: until, budget };
+}
+
+async function shareOut(
+  context: Context,
+  members: Member[],
+  deleted: Acquaintance[],
+  budget: number,
+): Promise<Pick<Survey, 'shares' | 'deleted'>> {
+  const queues = members.map(({ queue }) => queue);
+  const ids = queues.map(({ _id }) => _id);
+  const [ready, runningBy] = await Promise.all([
+    queuesWithWork(context, ids),
+    countRunning(context, [...ids, ...deleted.map(({ id }) => id)]),
+  ]);
+  const runningIn = (id: ObjectId): number => runningBy.get(String(id)) ?? 0;
+  const countOf = async (queue: Queue): Promise<number> => {
+    const running = runningIn(queue._id);
+    const hasReady = ready.includes(String(queue._id));
+    return hasReady ? countActive(context, queue, running, budget) : running;
+  };
+  const [capacity, actives] = await Promise.all([
+    ready.length + runningBy.size > 0 ? readCapacity(context, queues) : NO_CAPACITY,
+    Promise.all(queues.map(countOf)),
+  ]);
+  const byPerl = capacity.hasPerlNodes
+    ? await countRunning(context, ids, { claim: { $exists: false } })
+    : undefined;
+
+  const now = context.clock.now();
+  const needs = members.map((member, index) => {
+    const { queue } = member;
+    const running = runningIn(queue._id);
+    return {
+      ...member,
+      ...needOf(queue, actives[index] ?? 0, running, now),
+      nodes: capacity.nodesFor(queue),
+      hasReady: ready.includes(String(queue._id)),
+      running,
+      inUse: threadsInUse(queue, running, byPerl?.get(String(queue._id)) ?? 0),
+    };
+  });
+  const left = budget - sum(deleted.map(({ id }) => runningIn(id)));
+  const allocated = allocate(left, needs, capacity.threads);
+  const holders = needs.map((need, index) => ({
+    ...need,
+    share: allocated[index] ?? 0,
+    occupied: Math.max(need.inUse, standingLimit(need.queue)),
+  }));
+  const limits = safeLimits(left, holders);
+  return {
+    shares: holders.map((holder, index) => ({ ...holder, limit: limits[index] ?? 0 })),
+    deleted: deleted.filter(({ id }) => runningIn(id) > 0),
+  };
+}
+
+/** Reads all that the balancer goes by, and works out each queue's share. It writes nothing. */
+export async function surveyBalance(context: Context): Promise<Survey> {
+  // In this order, a name is never older than what it is looked up in.
+  const state = await readState(context);
+  const orders = await readOrders(context);
+  const queues = await allQueues(context);
+
+  const known = state.known ?? [];
+  const membership = findMembers(orders.plan, queues, known);
+  const survey = { ...orders, ...membership, state, queues, shares: [], deleted: [] };
+  if (!orders.budget || membership.members.length === 0) return survey;
+
+  const existing = new Set(queues.map(({ _id }) => String(_id)));
+  const deleted = known.filter(({ id }) => !existing.has(String(id)));
+  const { threads } = orders.budget;
+  return { ...survey, ...(await shareOut(context, membership.members, deleted, threads)) };
+}
