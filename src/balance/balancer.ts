@@ -55,7 +55,9 @@ class Balancer implements Running {
       on('queues'),
       on('nodes'),
       // More work changes nothing for a queue that already asks for more than it gets.
-      on('tasks', (id) => shares().some((one) => one.share >= one.demand && one.queue._id.equals(id))),
+      on('tasks', (id) =>
+        shares().some((one) => one.share >= one.demand && one.queue._id.equals(id)),
+      ),
       on('slots', () => shares().some(({ share, limit }) => limit < share)),
     ];
   }
