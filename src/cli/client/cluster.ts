@@ -6,8 +6,9 @@ import { addClientCommand, type Action } from './command.js';
 
 interface ShownNode {
   node: string;
-  state?: string;
-  running?: number;
+  state: string;
+  perl: boolean;
+  running: number;
   maxthreads?: number | null;
   timestamp?: unknown;
 }
@@ -24,7 +25,7 @@ const listNodes: Action<object> = async (server, _, { json }) => {
   if (nodes.length === 0) return say('No nodes. Start one: batchyard serve --roles node');
   printTable(nodes, {
     node: ({ node }) => node,
-    state: ({ state }) => state,
+    state: ({ state, perl }) => (perl ? `${state} (Perl)` : state),
     running: ({ running }) => running,
     maxthreads: ({ maxthreads }) => maxthreads,
     heartbeat: ({ timestamp }) =>

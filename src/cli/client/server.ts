@@ -130,5 +130,5 @@ async function refusal(response: IncomingMessage, status: number): Promise<UserE
       'give --username and --password, or BATCHYARD_USERNAME and BATCHYARD_PASSWORD',
   ];
   const message = parts.filter(Boolean).map(String).join(': ');
-  return PASSING_STATUSES.includes(status) ? new Unavailable(message) : new UserError(message);
+  return new (PASSING_STATUSES.includes(status) ? Unavailable : UserError)(message, said);
 }

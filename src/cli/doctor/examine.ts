@@ -6,6 +6,7 @@ import type { Context } from '../../database/context.js';
 import { reachDatabase } from '../../database/open.js';
 import { checkFormat, checkPrivileges, checkServerVersion } from '../../database/requirements.js';
 import { taskCollection } from '../../tasks/task.js';
+import { examineBalance } from './balance.js';
 import { examineConfig } from './config.js';
 import { reporter, type Finding } from './finding.js';
 import { examineNodes } from './nodes.js';
@@ -32,6 +33,7 @@ const EXAMINATIONS: Examination[] = [
   examineNodes,
   examineRunners,
   examineQueues,
+  examineBalance,
 ];
 
 async function examineDatabase(config: Config): Promise<Finding[]> {
