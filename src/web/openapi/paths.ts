@@ -21,7 +21,7 @@ function variantsOf(path: string): string[] {
 
 const GROUPS = new Map([
   ...['', 'healthz', 'info', 'plugins', 'openapi.json', 'api'].map((noun) => [noun, 'server']),
-  ...['task-actions', 'batches', 'failures'].map((noun) => [noun, 'tasks']),
+  ...['batches', 'uploads', 'failures'].map((noun) => [noun, 'tasks']),
   ['metrics', 'monitoring'],
   ['rest', 'IOM schedules'],
 ] as [string, string][]);
@@ -32,7 +32,7 @@ export function endpointsOf(routes: Route[]): Endpoint[] {
     for (const variant of variantsOf(route.path)) {
       const path = variant.replace(PART, '{$1}');
       const parts = [...variant.matchAll(PART)].map(([, name]) => name as string);
-      const noun = variant.split('/')[1] ?? '';
+      const noun = (variant.split('/')[1] ?? '').replace(/-actions$/, 's');
       const key = `${route.method} ${path}`;
       // Of two routes at one address, the first is the one that answers.
       if (!endpoints.has(key)) {
