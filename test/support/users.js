@@ -1,4 +1,5 @@
-import { hashPassword } from '../../src/config/password-hash.js';
+// It uses the build, so plain Node scripts can import it.
+import { hashPassword } from '../../dist/config/password-hash.js';
 
 const CHEAP = [10, 2, 1];
 
