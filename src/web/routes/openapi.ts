@@ -35,7 +35,9 @@ function presentEndpoint({ req, context }: Call, endpoint: Endpoint): object {
 
 function fieldRows({ input }: Route): object[] {
   const fields = input ? fieldsOf(jsonSchemaOf(input)) : [];
-  return fields.map((field) => ({ ...field, type: typeWords(field.schema) }));
+  return fields
+    .sort((a, b) => Number(b.isRequired) - Number(a.isRequired))
+    .map((field) => ({ ...field, type: typeWords(field.schema) }));
 }
 
 export const openApiRoutes: Route[] = [
