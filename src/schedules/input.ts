@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { flag, instant, integer, removable } from '../common/validate.js';
 import { timeZone } from '../config/values.js';
+import { SORT_FIELDS } from './query.js';
 import { count, cronText, jsonObject, period, retryDelay } from './values.js';
 
 export const MOST_TRIGGERS = 500;
@@ -87,7 +88,7 @@ export const overrideInput = z.strictObject({
 
 export type OverrideInput = z.output<typeof overrideInput>;
 
-export const timeCount = integer('must be a whole number from 1 to 1000', 1, 1000);
+const timeCount = integer('must be a whole number from 1 to 1000', 1, 1000);
 
 export const previewInput = z.object({
   cron: z.string(),
@@ -95,4 +96,28 @@ export const previewInput = z.object({
   zone: removable(timeZone).optional(),
   after: removable(instant).optional(),
   count: removable(timeCount).optional(),
+});
+
+export const timesInput = z.object({
+  after: instant.optional(),
+  until: instant.optional(),
+  count: timeCount.default(10),
+});
+
+export const runsInput = z.object({
+  before: z.string().regex(/^[0-9a-f]{24}$/, { error: "must be a task's id" }).optional(),
+  limit: timeCount.default(50),
+});
+
+const SORTS = Object.keys(SORT_FIELDS) as (keyof typeof SORT_FIELDS)[];
+
+export const listInput = z.object({
+  search: z.string().trim().max(230).optional(),
+  status: z.enum(['active', 'hold', 'finished'], { error: 'must be active, hold or finished' }).optional(),
+  queue: z.string().optional(),
+  failing: flag.optional(),
+  sort: z.enum(SORTS, { error: `must be one of ${SORTS.join(', ')}` }).default('id'),
+  order: z.enum(['asc', 'desc'], { error: 'must be asc or desc' }).default('asc'),
+  limit: count.optional(),
+  offset: count.default(0),
 });

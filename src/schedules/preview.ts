@@ -1,12 +1,19 @@
 import { validate } from '../common/validate.js';
 import { previewInput, timingInput } from './input.js';
 import { listTimes, mergeTimelines, timelineOf } from './rules/times.js';
+import type { ZonedTrigger } from './schedule.js';
 import { cronText } from './values.js';
 
 const USUAL_COUNT = 5;
 
+export interface Preview {
+  zone: string;
+  triggers: ZonedTrigger[];
+  times: Date[];
+}
+
 /** The next times of one cron expression. */
-export function previewCron(input: unknown, now: Date): Date[] {
+export function previewCron(input: unknown, now: Date): Preview {
   const { cron, dialect, zone, after, count } = validate(previewInput, input);
   validate(cronText(dialect), cron, 'cron');
   const timing = { zone: zone ?? undefined, triggers: [{ cron }] };
@@ -14,11 +21,10 @@ export function previewCron(input: unknown, now: Date): Date[] {
 }
 
 /** The times at which a schedule would run if it were saved at `now`. */
-export function previewTiming(input: unknown, now: Date, count = USUAL_COUNT): Date[] {
-  const { zone, triggers, exclusions } = validate(timingInput, input);
-  const timelines = triggers.map((trigger) =>
-    timelineOf({ ...trigger, zone: trigger.zone ?? zone }, now, exclusions),
-  );
-  const times = listTimes(mergeTimelines(timelines), { after: now.getTime(), count });
-  return times.map((time) => new Date(time));
+export function previewTiming(input: unknown, now: Date, count = USUAL_COUNT): Preview {
+  const { zone, exclusions, ...timing } = validate(timingInput, input);
+  const triggers = timing.triggers.map((trigger) => ({ ...trigger, zone: trigger.zone ?? zone }));
+  const timeline = mergeTimelines(triggers.map((trigger) => timelineOf(trigger, now, exclusions)));
+  const times = listTimes(timeline, { after: now.getTime(), count });
+  return { zone, triggers, times: times.map((time) => new Date(time)) };
 }

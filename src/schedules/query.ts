@@ -65,15 +65,15 @@ export async function listSchedules(
   context: Context,
   query: ScheduleQuery = {},
 ): Promise<{ total: number; schedules: StoredSchedule[] }> {
-  const { sort = 'id', order = 'asc', limit = 1000, offset = 0 } = query;
+  const { sort = 'id', order = 'asc', limit, offset = 0 } = query;
   const collection = scheduleCollection(context);
   const options = { maxTimeMS: context.config.query_timeout };
   const filter = toFilter(query);
   const direction = order === 'asc' ? 1 : -1;
 
   const ordering =
-    sort === 'id'
-      ? [{ $sort: { _id: direction } }]
+    sort === 'id' || sort === 'key'
+      ? [{ $sort: sort === 'id' ? { _id: direction } : { key: direction, _id: 1 } }]
       : [
           { $set: { rank: { $ifNull: [`$${SORT_FIELDS[sort]}`, new MaxKey()] } } },
           { $sort: { rank: direction, _id: 1 } },
@@ -82,7 +82,7 @@ export async function listSchedules(
     { $match: filter },
     ...ordering,
     { $skip: offset },
-    { $limit: limit },
+    ...(limit ? [{ $limit: limit }] : []),
     { $unset: 'rank' },
   ];
   const [total, schedules] = await Promise.all([
@@ -90,4 +90,11 @@ export async function listSchedules(
     limit === 0 ? [] : collection.aggregate<StoredSchedule>(pipeline, options).toArray(),
   ]);
   return { total, schedules };
+}
+
+export async function countByStatus(context: Context): Promise<Record<ScheduleStatus, number>> {
+  const count = (status: ScheduleStatus): Promise<number> =>
+    scheduleCollection(context).countDocuments({ 'summary.status': status });
+  const [active, hold, finished] = await Promise.all([count('active'), count('hold'), count('finished')]);
+  return { active, hold, finished };
 }

@@ -14,6 +14,8 @@ export interface Trigger {
   params?: Params;
 }
 
+export type ZonedTrigger = Trigger & { zone: string };
+
 /** Nothing runs from `from` up to, but not including, `to`. */
 export interface Exclusion {
   from: Date;

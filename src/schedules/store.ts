@@ -36,7 +36,9 @@ export function scheduleCollection({ db }: Context): Collection<StoredSchedule> 
 function wakeTime(schedule: Schedule, now: Date): Date | undefined {
   const { lock } = schedule.state;
   if (lock && !lock.inserted) return new Date(lock.since.getTime() + INSERT_WITHIN_MS);
-  return nextStep(schedule, now)?.at;
+  // A run that could not start until now, or was fixed for a past time, is not overdue.
+  const at = nextStep(schedule, now)?.at;
+  return at && (at < now ? now : at);
 }
 
 export function toStored(schedule: Schedule, version: number, now: Date): StoredSchedule {
@@ -71,6 +73,9 @@ export interface Revision {
 /** What a rule makes of a schedule, or undefined if it changes nothing. */
 function revise(before: StoredSchedule, next: Schedule, now: Date): Revision | undefined {
   const after = toStored(next, before.version, now);
+  // One that was due and is due still has been waiting all along.
+  const isDue = ({ summary: { wake_at } }: StoredSchedule): boolean => !!wake_at && wake_at <= now;
+  if (isDue(before) && isDue(after)) after.summary.wake_at = before.summary.wake_at;
   if (toJson(before) === toJson(after)) return undefined;
   return { before, after: { ...after, version: before.version + 1 } };
 }

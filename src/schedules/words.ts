@@ -1,6 +1,6 @@
 import { cronInWords } from './cron/words.js';
 import { wallTime } from './cron/zone.js';
-import type { Trigger } from './schedule.js';
+import type { ZonedTrigger } from './schedule.js';
 
 const UNITS: Record<string, string> = {
   ms: 'millisecond',
@@ -16,7 +16,7 @@ export function clockText(instant: Date, zone: string): string {
   return wall.toISOString().slice(0, -5).replace('T', ' ');
 }
 
-export function triggerInWords(trigger: Trigger & { zone: string }): string {
+export function triggerInWords(trigger: ZonedTrigger): string {
   const { cron, start, period, iterations, end, zone } = trigger;
   if (cron) return cronInWords(cron);
   if (!period) return `Once, at ${clockText(start as Date, zone)}`;

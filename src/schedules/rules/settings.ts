@@ -1,5 +1,5 @@
 import type { Params } from '../../tasks/task.js';
-import type { Schedule, Settings, Trigger } from '../schedule.js';
+import type { Schedule, Settings, Trigger, ZonedTrigger } from '../schedule.js';
 
 /** The values in force. A runtime `false` or `0` overrides like any other. */
 export function settingsOf({ configured, runtime }: Schedule): Settings {
@@ -12,7 +12,7 @@ export function settingsOf({ configured, runtime }: Schedule): Settings {
 }
 
 /** The triggers in force, each with its zone. */
-export function triggersOf(schedule: Schedule): (Trigger & { zone: string })[] {
+export function triggersOf(schedule: Pick<Schedule, 'triggers' | 'runtime' | 'zone'>): ZonedTrigger[] {
   const { triggers, runtime } = schedule;
   // A runtime cron over a lone trigger changes when it fires, and not its zone or params.
   const { zone, params } = (triggers.length === 1 && triggers[0]) || {};

@@ -1,0 +1,84 @@
+import { plain } from '../common/json.js';
+import type { Context } from '../database/context.js';
+import { queueCollection } from '../queues/queue.js';
+import { redactionFor } from '../tasks/redact.js';
+import type { Params } from '../tasks/task.js';
+import { nextRunOf, statusOf } from './rules/due.js';
+import { settingsOf } from './rules/settings.js';
+import type { Definition, Lock, Overrides, PastRun } from './schedule.js';
+import type { Schedule, ScheduleStatus, Settings } from './schedule.js';
+
+/** A schedule as the API reports it. The settings at the top level are those in force. */
+export interface ScheduleJson
+  extends
+    Settings,
+    Omit<Definition, 'queue'>,
+    Pick<Schedule, 'guid' | 'job_name' | 'config_id' | 'source' | 'created'> {
+  id: number;
+  /** Null once the queue is deleted. */
+  queue: string | null;
+  queue_id: string;
+  status: ScheduleStatus;
+  runtime: Overrides;
+  cancelled: boolean;
+  next_run: Date | null;
+  last_run: Date | null;
+  retry_count: number;
+  next_retry: Date | null;
+  lock: Pick<Lock, 'task' | 'since' | 'cause' | 'due' | 'missed'> | null;
+  recent: PastRun[];
+}
+
+export async function presentSchedules(
+  context: Context,
+  schedules: Schedule[],
+): Promise<ScheduleJson[]> {
+  const ids = [...new Map(schedules.map(({ queue }) => [String(queue), queue])).values()];
+  const queues = await queueCollection(context)
+    .find({ _id: { $in: ids } }, { projection: { name: 1 } })
+    .toArray();
+  const names = new Map(queues.map(({ _id, name }) => [String(_id), name]));
+  return schedules.map((schedule) => present(context, schedule, names.get(String(schedule.queue))));
+}
+
+export async function presentSchedule(context: Context, schedule: Schedule): Promise<ScheduleJson> {
+  return (await presentSchedules(context, [schedule]))[0] as ScheduleJson;
+}
+
+function present(context: Context, schedule: Schedule, queue?: string): ScheduleJson {
+  const now = context.clock.now();
+  const redaction = redactionFor(context);
+  const shown = (params?: Params): Params => plain(redaction.params(params)) as Params;
+  const { lock, last_run, retry, retry_count, cancelled, recent } = schedule.state;
+  return {
+    id: schedule._id,
+    guid: schedule.guid,
+    key: schedule.key,
+    description: schedule.description,
+    queue: queue ?? null,
+    queue_id: String(schedule.queue),
+    job_name: schedule.job_name,
+    config_id: schedule.config_id,
+    source: schedule.source,
+    created: schedule.created,
+    status: statusOf(schedule, now),
+    zone: schedule.zone,
+    triggers: schedule.triggers.map((trigger) => ({ ...trigger, params: shown(trigger.params) })),
+    exclusions: schedule.exclusions,
+    params: shown(schedule.params),
+    data: shown(schedule.data),
+    retention_days: schedule.retention_days,
+    ...settingsOf(schedule),
+    configured: schedule.configured,
+    runtime: schedule.runtime,
+    cancelled,
+    next_run: nextRunOf(schedule, now) ?? null,
+    last_run: last_run ?? null,
+    retry_count,
+    next_retry: retry?.due ?? null,
+    lock: lock
+      ? { task: lock.task, since: lock.since, cause: lock.cause, due: lock.due, missed: lock.missed }
+      : null,
+    recent,
+  };
+}

@@ -1,0 +1,126 @@
+import { STATUS_CODES } from 'node:http';
+import { promisify } from 'node:util';
+import express from 'express';
+import Negotiator from 'negotiator';
+import { UserError } from '../../common/errors.js';
+import { toJson } from '../../common/json.js';
+import { validate } from '../../common/validate.js';
+import { toIomConfig, toIomState } from '../../schedules/iom/representations.js';
+import * as requests from '../../schedules/iom/requests.js';
+import { overrideSchedule } from '../../schedules/manage.js';
+import { listSchedules } from '../../schedules/query.js';
+import { getSchedule } from '../../schedules/store.js';
+import { MAX_BODY_MB, readInput } from '../input.js';
+import type { Call, Failure, Reply, Route } from '../route.js';
+import { iomItemReply, iomListReply } from '../schedules/replies.js';
+
+const BASE = '/rest/schedules';
+const VENDOR_TYPE = 'application/vnd.intershop.schedule.v1+json';
+const TYPES = [VENDOR_TYPE, 'application/json'];
+
+const readBody = promisify(express.raw({ type: TYPES, limit: `${MAX_BODY_MB}mb` }));
+
+class NotAcceptable extends UserError {
+  override readonly status = 406;
+}
+
+class UnsupportedMediaType extends UserError {
+  override readonly status = 415;
+}
+
+function acceptedType({ req }: Call): string | undefined {
+  // An offer with a charset also meets an `Accept` that names that charset.
+  const offers = TYPES.map((type) => `${type};charset=utf-8`);
+  return new Negotiator(req).mediaType(offers)?.split(';')[0];
+}
+
+function replyWith(call: Call, value: unknown): Reply {
+  return { content: { type: acceptedType(call) ?? VENDOR_TYPE, body: toJson(value) } };
+}
+
+function errorReport({ status, message }: Failure, call: Call): Reply {
+  const name = String(STATUS_CODES[status]).toUpperCase().replaceAll(' ', '_');
+  const code = status === 400 ? 'VALIDATION_EXCEPTION' : name;
+  return { ...replyWith(call, { status, errors: [{ code, message }] }), view: undefined };
+}
+
+function iomRoute(route: Omit<Route, 'handle'>, answer: (call: Call) => Promise<unknown>): Route {
+  return {
+    ...route,
+    produces: TYPES,
+    readsOwnBody: true,
+    explain: errorReport,
+    async handle(call) {
+      if (!acceptedType(call)) throw new NotAcceptable(`replies are ${TYPES.join(' or ')}`);
+      return replyWith(call, await answer(call));
+    },
+  };
+}
+
+function idOf({ path }: Call): number {
+  return validate(requests.iomId, path.scheduleId, 'scheduleId');
+}
+
+const RESOURCES = [
+  {
+    name: 'schedulestates',
+    shows: 'the values in force',
+    input: requests.iomStateQuery,
+    represent: toIomState,
+  },
+  {
+    name: 'scheduleconfigs',
+    shows: 'configured and runtime values',
+    input: requests.iomConfigQuery,
+    represent: toIomConfig,
+  },
+];
+
+const readRoutes = RESOURCES.flatMap(({ name, shows, input, represent }) => [
+  iomRoute(
+    {
+      method: 'GET',
+      path: `${BASE}/${name}`,
+      summary: `IOM: list schedules with ${shows}`,
+      input,
+      reply: iomListReply,
+    },
+    async ({ context, params }) => {
+      const query = requests.toScheduleQuery(validate(input, params));
+      const { total, schedules } = await listSchedules(context, query);
+      return { meta: { totalCount: total }, data: schedules.map(represent) };
+    },
+  ),
+  iomRoute(
+    {
+      method: 'GET',
+      path: `${BASE}/${name}/:scheduleId`,
+      summary: `IOM: show a schedule with ${shows}`,
+      reply: iomItemReply,
+    },
+    async (call) => represent(await getSchedule(call.context, idOf(call))),
+  ),
+]);
+
+const updateRoute = iomRoute(
+  {
+    method: 'PATCH',
+    path: `${BASE}/schedulestates/:scheduleId`,
+    summary: "IOM: set or reset a schedule's runtime values",
+    input: requests.iomUpdate,
+    consumes: TYPES,
+    example: { maxNoOfRetries: 10, resetList: ['cron'] },
+    reply: iomItemReply,
+  },
+  async (call) => {
+    const { req, res, context } = call;
+    if (req.is(TYPES) === false) {
+      throw new UnsupportedMediaType(`the body must be ${TYPES.join(' or ')}`);
+    }
+    await readBody(req, res);
+    const { body = {} } = await readInput(req, res);
+    return toIomState(await overrideSchedule(context, idOf(call), requests.readIomUpdate(body)));
+  },
+);
+
+export const iomRoutes: Route[] = [...readRoutes, updateRoute];

@@ -1,0 +1,55 @@
+import { z } from 'zod';
+import { oid } from '../schemas.js';
+
+const time = z.iso.datetime();
+const values = z.record(z.string(), z.unknown());
+
+const run = {
+  task: oid,
+  cause: z.enum(['trigger', 'catch_up', 'retry', 'fixed', 'manual']),
+  due: time,
+  missed: z.object({ count: z.int(), more: z.boolean(), from: time }).optional(),
+};
+
+export const runsReply = z.array(z.looseObject({ ...run, status: z.string(), params: values }));
+
+export const timesReply = z.object({ next: z.array(time) });
+
+export const scheduleReply = z.looseObject({
+  id: z.int(),
+  guid: z.string(),
+  key: z.string(),
+  queue: z.string().nullable(),
+  job_name: z.string(),
+  source: z.enum(['api', 'config', 'removed']),
+  status: z.enum(['active', 'hold', 'finished']),
+  zone: z.string(),
+  triggers: z.array(values),
+  exclusions: z.array(z.object({ from: time, to: time })),
+  params: values,
+  active: z.boolean(),
+  reactivate_on_start: z.boolean(),
+  max_retries: z.int(),
+  retry_delay: z.string().nullable(),
+  configured: values,
+  runtime: values,
+  next_run: time.nullable(),
+  last_run: time.nullable(),
+  retry_count: z.int(),
+  next_retry: time.nullable(),
+  lock: z.looseObject({ ...run, since: time }).nullable(),
+  recent: z.array(z.looseObject({ ...run, outcome: z.string(), ended: time })),
+});
+
+export const iomItemReply = z.looseObject({
+  id: z.int(),
+  key: z.string(),
+  jobName: z.string(),
+  configId: z.int(),
+  retryCount: z.int(),
+});
+
+export const iomListReply = z.object({
+  meta: z.object({ totalCount: z.int() }),
+  data: z.array(iomItemReply),
+});
