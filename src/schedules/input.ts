@@ -105,7 +105,10 @@ export const timesInput = z.object({
 });
 
 export const runsInput = z.object({
-  before: z.string().regex(/^[0-9a-f]{24}$/, { error: "must be a task's id" }).optional(),
+  before: z
+    .string()
+    .regex(/^[0-9a-f]{24}$/, { error: "must be a task's id" })
+    .optional(),
   limit: timeCount.default(50),
 });
 
@@ -113,7 +116,9 @@ const SORTS = Object.keys(SORT_FIELDS) as (keyof typeof SORT_FIELDS)[];
 
 export const listInput = z.object({
   search: z.string().trim().max(230).optional(),
-  status: z.enum(['active', 'hold', 'finished'], { error: 'must be active, hold or finished' }).optional(),
+  status: z
+    .enum(['active', 'hold', 'finished'], { error: 'must be active, hold or finished' })
+    .optional(),
   queue: z.string().optional(),
   failing: flag.optional(),
   sort: z.enum(SORTS, { error: `must be one of ${SORTS.join(', ')}` }).default('id'),

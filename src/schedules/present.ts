@@ -77,7 +77,13 @@ function present(context: Context, schedule: Schedule, queue?: string): Schedule
     retry_count,
     next_retry: retry?.due ?? null,
     lock: lock
-      ? { task: lock.task, since: lock.since, cause: lock.cause, due: lock.due, missed: lock.missed }
+      ? {
+          task: lock.task,
+          since: lock.since,
+          cause: lock.cause,
+          due: lock.due,
+          missed: lock.missed,
+        }
       : null,
     recent,
   };

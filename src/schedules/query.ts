@@ -95,6 +95,10 @@ export async function listSchedules(
 export async function countByStatus(context: Context): Promise<Record<ScheduleStatus, number>> {
   const count = (status: ScheduleStatus): Promise<number> =>
     scheduleCollection(context).countDocuments({ 'summary.status': status });
-  const [active, hold, finished] = await Promise.all([count('active'), count('hold'), count('finished')]);
+  const [active, hold, finished] = await Promise.all([
+    count('active'),
+    count('hold'),
+    count('finished'),
+  ]);
   return { active, hold, finished };
 }

@@ -60,7 +60,10 @@ async function whyLocked(context: Context, lock: Lock, now: Date): Promise<Sched
   const reason = await whyWaiting(context, task);
   if (reason) return { ...reason, sentence: `Its run is queued. ${reason.sentence}` };
   const sentence = `A run has been going for ${roughSpan(ageMs)}, and the next cannot start until it ends.`;
-  return waiting('running', sentence, { label: 'See the run', path: `/tasks/${String(lock.task)}` });
+  return waiting('running', sentence, {
+    label: 'See the run',
+    path: `/tasks/${String(lock.task)}`,
+  });
 }
 
 function whyHeld(schedule: Schedule, now: Date): ScheduleReason | undefined {

@@ -1,12 +1,13 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { cronInWords } from '../../src/schedules/cron/words.js';
 import { previewCron, previewTiming } from '../../src/schedules/preview.js';
 import { triggerInWords } from '../../src/schedules/words.js';
+import { sharedFile } from '../support/shared.js';
 
 const NOW = new Date('2030-01-01T00:00:00Z');
 const short = (time) => time.toISOString().replace('.000', '');
-const next = (cron, options) => previewCron({ cron, ...options }, NOW).map(short);
+const next = (cron, options) => previewCron({ cron, ...options }, NOW).times.map(short);
 const days = (cron, options) => next(cron, options).map((time) => time.slice(0, 10));
 
 describe('Quartz cron', () => {
@@ -128,7 +129,7 @@ describe('clock changes', () => {
 describe('recurring triggers and exclusions', () => {
   const start = '2030-01-01T01:00:00Z';
   const hours = (trigger, exclusions) =>
-    previewTiming({ triggers: [trigger].flat(), exclusions }, NOW).map((time) =>
+    previewTiming({ triggers: [trigger].flat(), exclusions }, NOW).times.map((time) =>
       time.getUTCHours(),
     );
 
@@ -155,7 +156,7 @@ describe('recurring triggers and exclusions', () => {
 
   test('sixty excluded years of an every-second cron are crossed', () => {
     const exclusions = [{ from: NOW, to: '2090-01-01T00:00:00Z' }];
-    const [first] = previewTiming({ triggers: [{ cron: '* * * * * ?' }], exclusions }, NOW);
+    const [first] = previewTiming({ triggers: [{ cron: '* * * * * ?' }], exclusions }, NOW).times;
     expect(short(first)).toBe('2090-01-01T00:00:00Z');
   });
 });
@@ -174,23 +175,22 @@ test.each([
   expect(triggerInWords({ ...trigger, zone: 'Asia/Tokyo' })).toBe(words);
 });
 
-const recorded = new URL('../../../shared/schedules/', import.meta.url);
-const withRecordings = existsSync(recorded) || process.env.CI ? test : test.skip;
+for (const name of ['quartz.jsonl', 'daylight-saving.jsonl']) {
+  const recorded = sharedFile(`schedules/${name}`);
 
-withRecordings.each(['quartz.jsonl', 'daylight-saving.jsonl'])(
-  'every case in ../shared/schedules/%s (skipped where it is absent)',
-  (file) => {
-    const lines = readFileSync(new URL(file, recorded), 'utf8').trim().split('\n');
-    for (const { cron, zone, after, invalid, next: expected } of lines.map((line) =>
-      JSON.parse(line),
-    )) {
-      const ask = () => next(cron, { zone, after, dialect: 'quartz' });
-      if (invalid) {
-        expect(ask).toThrow('cron is not a valid cron expression');
-        continue;
+  recorded.describe(name, () => {
+    test('every case gets the recorded answer, and can be put in words', () => {
+      const lines = readFileSync(recorded.path, 'utf8').trim().split('\n');
+      for (const line of lines) {
+        const { cron, zone, after, invalid, next: expected } = JSON.parse(line);
+        const ask = () => next(cron, { zone, after, dialect: 'quartz' });
+        if (invalid) {
+          expect(ask).toThrow('cron is not a valid cron expression');
+          continue;
+        }
+        expect({ cron, zone, next: ask() }).toEqual({ cron, zone, next: expected });
+        expect(`${cron}: ${cronInWords(cron)}`).not.toMatch(/error|undefined|NaN|null/i);
       }
-      expect({ cron, zone, next: ask() }).toEqual({ cron, zone, next: expected });
-      expect(`${cron}: ${cronInWords(cron)}`).not.toMatch(/error|undefined|NaN|null/i);
-    }
-  },
-);
+    });
+  });
+}

@@ -12,7 +12,9 @@ export function settingsOf({ configured, runtime }: Schedule): Settings {
 }
 
 /** The triggers in force, each with its zone. */
-export function triggersOf(schedule: Pick<Schedule, 'triggers' | 'runtime' | 'zone'>): ZonedTrigger[] {
+export function triggersOf(
+  schedule: Pick<Schedule, 'triggers' | 'runtime' | 'zone'>,
+): ZonedTrigger[] {
   const { triggers, runtime } = schedule;
   // A runtime cron over a lone trigger changes when it fires, and not its zone or params.
   const { zone, params } = (triggers.length === 1 && triggers[0]) || {};

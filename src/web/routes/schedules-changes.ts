@@ -19,7 +19,12 @@ const ACTIONS = [
   ['hold', manage.holdSchedule, 'Put a schedule on hold', 'The schedule is on hold.'],
   ['release', manage.releaseSchedule, 'Release a schedule and clear its failures', 'Released.'],
   ['cancel', manage.cancelSchedule, 'End a schedule for good', 'The schedule is cancelled.'],
-  ['run', manage.runScheduleNow, 'Run a schedule now, or after the run in hand', 'A run is on its way.'],
+  [
+    'run',
+    manage.runScheduleNow,
+    'Run a schedule now, or after the run in hand',
+    'A run is on its way.',
+  ],
 ] as const;
 
 const actionRoutes = ACTIONS.map(([name, act, summary, notice]): Route => ({

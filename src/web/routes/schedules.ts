@@ -47,7 +47,11 @@ export const scheduleRoutes: Route[] = [
       const { zone, triggers, times } = previewCron(params, context.clock.now());
       const json = { next: times.map((time) => time.toISOString().replace('.000', '')) };
       if (!wantsPage) return { json };
-      const preview = { zone, triggers: describeTriggers(triggers), times: describeTimes(times, zone) };
+      const preview = {
+        zone,
+        triggers: describeTriggers(triggers),
+        times: describeTimes(times, zone),
+      };
       return { view: 'schedules/preview', data: { preview } };
     },
   },

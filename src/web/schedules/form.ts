@@ -67,7 +67,10 @@ export function readForm(fields: Fields, shown: Parameter[]): Fields {
   const typed = Object.fromEntries(shown.map(({ name }) => [name, fields[`param.${name}`]]));
   // Defaults are left to each run, and a required value may come from a trigger.
   const optional = shown.map((parameter) => ({ ...parameter, nullable: true, default: undefined }));
-  const params = { ...readObject(fields.params, 'params'), ...applyParameters(optional, typed, true) };
+  const params = {
+    ...readObject(fields.params, 'params'),
+    ...applyParameters(optional, typed, true),
+  };
   return { ...plainFields, ...readTiming(fields), params };
 }
 

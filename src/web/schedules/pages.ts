@@ -40,7 +40,11 @@ export async function listPageData(
 ): Promise<object> {
   const rows = schedules.map((schedule) => {
     const triggers = triggersOf(schedule);
-    return { ...schedule, first: describeTriggers(triggers.slice(0, 1))[0], more: triggers.length - 1 };
+    return {
+      ...schedule,
+      first: describeTriggers(triggers.slice(0, 1))[0],
+      more: triggers.length - 1,
+    };
   });
   const { offset, ...filter } = query;
   return { schedules: rows, total, offset, filter, counts: await countByStatus(context) };
