@@ -63,9 +63,18 @@ export function removable<Schema extends z.ZodType>(
   return z.preprocess((value) => (value === '' ? null : value), schema.nullable());
 }
 
+const instantError = {
+  error: 'must be a time with an offset, such as 2030-01-31T22:00:00Z, or epoch seconds',
+};
+
 /** An instant with its offset, or seconds since 1970. */
 export const instant = z
-  .union([z.date(), z.iso.datetime({ offset: true }), z.number().min(0).max(1e11)], {
-    error: 'must be a time with an offset, such as 2030-01-31T22:00:00Z, or epoch seconds',
-  })
+  .union(
+    [
+      z.date(),
+      z.iso.datetime({ offset: true, ...instantError }),
+      z.number().min(0, instantError).max(1e11, instantError),
+    ],
+    instantError,
+  )
   .transform((value) => new Date(typeof value === 'number' ? value * 1000 : value));

@@ -61,7 +61,9 @@ export function pluginsSchema(directory: string): z.ZodType<PluginConfig[]> {
     })
     .refine(({ command }) => !command?.[0]?.includes('{{'), {
       error: 'must not take the program to run from a placeholder',
-    });
+    })
+    // A command has a process of its own in any case.
+    .transform((entry) => ({ ...entry, isolate: entry.isolate && entry.module !== undefined }));
 
   return z
     .array(z.preprocess(expandName, plugin))

@@ -14,6 +14,7 @@ const FEW_TASKS = 5000;
 const CAPPED = {
   [SIGNALS]: { size: 2 ** 20, max: 500 },
   [`${PREFIX}audit`]: { size: 64 * 2 ** 20 },
+  [`${PREFIX}audit_submissions`]: { size: 16 * 2 ** 20 },
 };
 
 // Indexes keep their default names, because Disbatch parses them.
@@ -21,6 +22,8 @@ export const BY_QUEUE = { queue: 1, status: 1, _id: 1 };
 export const BY_NODE = { node: 1, status: 1, queue: 1, _id: 1 };
 export const BY_PRIORITY = { queue: 1, priority: -1, _id: 1 };
 export const BY_RUN_AT = { run_at: 1 };
+export const BY_PARAM = { 'params.$**': 1, _id: 1 };
+export const BY_SCHEDULE = { 'schedule.id': 1, _id: 1 };
 export const BY_CAUSE = { queue: 1, cause: 1, _id: 1 };
 
 /** Query options that name an index of `tasks`, which spares the planner from trying the others. */
@@ -36,16 +39,19 @@ const TASK_INDEXES: IndexDescription[] = [
   { key: BY_PRIORITY, partialFilterExpression: { priority: present, status: -2 } },
   { key: BY_RUN_AT, partialFilterExpression: { status: -4 } },
   { key: BY_CAUSE, partialFilterExpression: { cause: present } },
-  { key: { 'schedule.id': 1, _id: 1 }, partialFilterExpression: { 'schedule.id': present } },
+  { key: BY_SCHEDULE, partialFilterExpression: { 'schedule.id': present } },
+  { key: { 'schedule.id': 1, mtime: 1 }, partialFilterExpression: { 'schedule.id': present } },
 ];
 
 const PARAM_INDEXES: IndexDescription[] = [
-  { key: { 'params.$**': 1, _id: 1 } },
+  { key: BY_PARAM },
   {
     key: { 'dotted_params.path': 1, 'dotted_params.value': 1, _id: 1 },
     partialFilterExpression: { 'dotted_params.path': present },
   },
 ];
+
+const EXPIRY = { key: { expires: 1 }, expireAfterSeconds: 0 };
 
 const OTHER_INDEXES: Record<string, IndexDescription[]> = {
   queues: [{ key: { name: 1 }, unique: true }],
@@ -56,6 +62,10 @@ const OTHER_INDEXES: Record<string, IndexDescription[]> = {
     { key: { 'summary.wake_at': 1 }, sparse: true },
     { key: { 'state.lock.task': 1, 'state.lock.inserted': 1 }, sparse: true },
     { key: { 'state.retry_count': 1 } },
+    { key: { 'summary.status': 1 } },
+    { key: { queue: 1 } },
+    { key: { key: 1 } },
+    { key: { retention_days: 1 }, sparse: true },
     { key: { 'origin.key': 1 }, unique: true, sparse: true },
   ],
   [`${PREFIX}jobs`]: [{ key: { name: 1 }, unique: true }],
@@ -63,8 +73,11 @@ const OTHER_INDEXES: Record<string, IndexDescription[]> = {
   [`${PREFIX}activity`]: [
     { key: { span: 1, at: 1 } },
     { key: { queue: 1, span: 1, at: 1 } },
-    { key: { expires: 1 }, expireAfterSeconds: 0 },
+    EXPIRY,
   ],
+  [`${PREFIX}batches`]: [{ key: { sha256: 1 } }],
+  [`${PREFIX}uploads`]: [EXPIRY],
+  [`${PREFIX}uploads.pieces`]: [EXPIRY],
 };
 
 async function createCapped(db: Database, name: string, limits: { size: number }): Promise<void> {

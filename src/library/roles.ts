@@ -2,12 +2,15 @@ import { startBalancer } from '../balance/balancer.js';
 import type { Running } from '../common/duty.js';
 import { Shutdown } from '../common/shutdown.js';
 import type { Context } from '../database/context.js';
+import { ExecutionNode } from '../execution/node.js';
+import { startReaping } from '../nodes/reaper.js';
 import { startSamplingBacklog } from '../queues/backlog-duty.js';
 import { createConfiguredQueues } from '../queues/changes.js';
 import { startRecounting } from '../queues/recount-duty.js';
+import { syncConfiguredSchedules } from '../schedules/configured.js';
+import { startScheduler } from '../schedules/scheduler.js';
 import { startPromoting } from '../tasks/promote-duty.js';
 import { startRetention } from '../tasks/retention-duty.js';
-import { startScheduler } from '../schedules/scheduler.js';
 import { createApp } from '../web/app.js';
 import { listen } from '../web/listen.js';
 
@@ -21,7 +24,7 @@ export interface Roles extends Running {
 }
 
 /** Every process does these, whatever its roles, so they go on while any is left. */
-const HOUSEKEEPING = [startPromoting, startRecounting, startRetention, startSamplingBacklog];
+const HOUSEKEEPING = [startReaping, startPromoting, startRecounting, startRetention, startSamplingBacklog];
 
 /** Starts the config's `roles`. They stop in reverse, so the console sees the node drain. */
 export async function startRoles(context: Context): Promise<Roles> {
@@ -29,17 +32,19 @@ export async function startRoles(context: Context): Promise<Roles> {
   const shutdown = new Shutdown();
   return shutdown.onFailure(async () => {
     await createConfiguredQueues(context);
+    await syncConfiguredSchedules(context);
     for (const start of HOUSEKEEPING) shutdown.own(start(context));
 
     const app = config.roles.includes('web') ? await createApp(context) : undefined;
     const listener = app && shutdown.own(await listen(app, config));
+    const node = config.roles.includes('node') ? shutdown.own(await ExecutionNode.start(context)) : undefined;
     if (config.roles.includes('balancer')) shutdown.own(await startBalancer(context));
     if (config.roles.includes('scheduler')) shutdown.own(await startScheduler(context));
 
     return {
       url: listener?.url,
-      reloadPlugins: () => undefined,
-      interrupt: () => undefined,
+      reloadPlugins: () => node?.reloadPlugins(),
+      interrupt: () => node?.interrupt(),
       stop: () => shutdown.stop(),
     };
   });

@@ -23,10 +23,13 @@ export interface Lease extends Profile {
   /** New at each start, and after each loss. Claim tokens begin with it. */
   _id: string;
   started: Date;
+  length_ms: number;
   expires: Date;
   /** When another process found it expired. A lost lease is never renewed. */
   lost_at?: Date;
 }
+
+export const NOT_LOST = { lost_at: { $exists: false } };
 
 export function leaseCollection({ db }: Context): Collection<Lease> {
   return db.collection(`${PREFIX}leases`);
@@ -34,7 +37,7 @@ export function leaseCollection({ db }: Context): Collection<Lease> {
 
 /** The leases of processes that have been heard from lately. */
 export function liveLeases(context: Context): Promise<Lease[]> {
-  const filter = { lost_at: { $exists: false }, expires: { $gt: context.clock.now() } };
+  const filter = { ...NOT_LOST, expires: { $gt: context.clock.now() } };
   return leaseCollection(context).find(filter).toArray();
 }
 
@@ -46,11 +49,16 @@ export function leaseOfClaim(claim: unknown): string {
   return String(claim).split(':', 1).join('');
 }
 
-/** Whether a process takes tasks from `queue`. The lists hold ids or names. */
+/** Whether `activequeues` and `ignorequeues` let a process have `queue`. They hold ids or names. */
+export function selects(
+  { activequeues, ignorequeues }: Pick<Profile, 'activequeues' | 'ignorequeues'>,
+  queue: Queue,
+): boolean {
+  const isIn = (list: string[]): boolean => list.includes(String(queue._id)) || list.includes(queue.name);
+  return !isIn(ignorequeues) && (activequeues.length === 0 || isIn(activequeues));
+}
+
+/** Whether a process takes tasks from `queue`. */
 export function serves(profile: Profile, queue: Queue): boolean {
-  const isListed = (list: string[]): boolean =>
-    list.includes(String(queue._id)) || list.includes(queue.name);
-  if (profile.stopping || !profile.plugins.includes(queue.plugin)) return false;
-  if (isListed(profile.ignorequeues)) return false;
-  return profile.activequeues.length === 0 || isListed(profile.activequeues);
+  return !profile.stopping && profile.plugins.includes(queue.plugin) && selects(profile, queue);
 }

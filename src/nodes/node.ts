@@ -5,7 +5,7 @@ import { NotFound, UserError } from '../common/errors.js';
 import { flag, integer, validate } from '../common/validate.js';
 import type { Context } from '../database/context.js';
 import { parseId, readLimit } from '../database/expressions.js';
-import { leaseCollection } from './leases.js';
+import { leaseCollection, NOT_LOST } from './leases.js';
 import type { Slots } from './slots.js';
 
 /** A host by its name, which several processes may share. Perl nodes have one too. */
@@ -84,7 +84,7 @@ export async function deleteNode(context: Context, reference: string): Promise<N
   const node = await getNode(context, reference);
   const leases = leaseCollection(context);
   const named = { node: { $eq: node.node ?? null } };
-  if (await leases.findOne({ ...named, lost_at: { $exists: false } })) {
+  if (await leases.findOne({ ...named, ...NOT_LOST })) {
     throw new UserError('the node still holds its lease; stop it, or wait until that runs out');
   }
   await leases.deleteMany({ ...named, lost_at: { $exists: true } });

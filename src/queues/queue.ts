@@ -20,6 +20,10 @@ export interface Queue extends Omit<QueueSettings, 'name' | 'plugin' | 'threads'
   configured_threads?: unknown;
   /** The balancer's limit, while it manages the queue. */
   balanced_threads?: number;
+  /** The latest round of balancing that may write to it. */
+  balance_round?: number;
+  /** When its limit last rose from 0, so that a pause is not taken for a stall. */
+  resumed_at?: Date;
   /** Whether a task with a priority was ever submitted, so that claims must look for them. */
   has_priorities?: boolean;
   slots?: Slots;

@@ -4,6 +4,7 @@ import type { Context } from '../database/context.js';
 import { UNJOURNALED } from '../database/database.js';
 import { causeOf, errorLine } from '../tasks/cause.js';
 import { outputEnd } from '../tasks/output/read.js';
+import { errorWithoutSecrets } from '../tasks/redact.js';
 import { STATUS } from '../tasks/status.js';
 import { taskCollection, type Task } from '../tasks/task.js';
 import { causeCollection, causeWrite } from './counts.js';
@@ -22,11 +23,11 @@ async function nameCauses(context: Context, queue: ObjectId): Promise<void> {
   const tasks = taskCollection(context);
   const unnamed = tasks.find(
     { queue, status: FAILED, cause: { $exists: false } },
-    { projection: { status: 1, error: 1, stdout: 1, stderr: 1 }, limit: NAMED_PER_TURN },
+    { projection: { status: 1, params: 1, error: 1, stdout: 1, stderr: 1 }, limit: NAMED_PER_TURN },
   );
   const writes = [];
   for await (const task of unnamed) {
-    const error = await errorOf(context, task);
+    const error = errorWithoutSecrets(context, await errorOf(context, task), task.params);
     const filter = { _id: task._id, status: task.status };
     writes.push({ updateOne: { filter, update: { $set: { error, cause: causeOf(error).key } } } });
   }

@@ -16,6 +16,7 @@ export function threadsStages({ threads, paused, balanced }: ThreadsChange): Doc
   const isOverridden = { $or: [isPaused, { $isNumber: '$balanced_threads' }] };
   const configured = { $cond: [isOverridden, '$configured_threads', '$threads'] };
   const unpaused = { $ifNull: ['$balanced_threads', '$configured_threads'] };
+  const resumes = { $and: [{ $in: ['$threads', [0, '0']] }, { $not: [isPaused] }, { $gt: [unpaused, 0] }] };
   return [
     {
       $set: {
@@ -27,6 +28,7 @@ export function threadsStages({ threads, paused, balanced }: ThreadsChange): Doc
     {
       $set: {
         threads: { $cond: [isPaused, 0, unpaused] },
+        resumed_at: { $cond: [resumes, '$$NOW', '$resumed_at'] },
         configured_threads: { $cond: [isOverridden, '$configured_threads', '$$REMOVE'] },
       },
     },

@@ -1,9 +1,10 @@
-import type { Filter, ObjectId } from 'mongodb';
+import type { Document, Filter, ObjectId } from 'mongodb';
 import { groupBy } from '../common/collections.js';
 import { toJson } from '../common/json.js';
 import type { Context } from '../database/context.js';
 import { outlastOutage } from '../database/outage.js';
 import { ACTION_WRITES, type Action, type Found, type Order } from './action-writes.js';
+import { CANCELLED } from './result.js';
 import { allows } from './status.js';
 import { taskCollection, type Task } from './task.js';
 
@@ -25,6 +26,8 @@ const PROJECTION = {
 export interface ActionRequest {
   action: Action;
   filter: Filter<Task>;
+  /** The index that serves `filter` in `_id` order. */
+  hint?: Document | undefined;
   /** Stop after changing this many. */
   limit?: number | undefined;
   /** For a cancellation: the error that its tasks show. */
@@ -36,9 +39,9 @@ export interface ActionResult {
   changed: number;
 }
 
-function read(context: Context, filter: Filter<Task>, limit: number): Promise<Found[]> {
+function read(context: Context, filter: Filter<Task>, limit: number, hint?: Document): Promise<Found[]> {
   const maxTimeMS = context.config.query_timeout;
-  const options = { projection: PROJECTION, sort: { _id: 1 as const }, limit, maxTimeMS };
+  const options = { projection: PROJECTION, sort: { _id: 1 as const }, limit, maxTimeMS, hint };
   return taskCollection(context).find(filter, options).batchSize(limit).toArray();
 }
 
@@ -74,14 +77,14 @@ async function actOnPage(
 
 /** Retries, cancels or deletes the matching tasks whose status allows it, a page at a time. */
 export async function actOnTasks(context: Context, request: ActionRequest): Promise<ActionResult> {
-  const { filter, limit = Infinity, reason = 'cancelled by an operator' } = request;
+  const { filter, limit = Infinity, reason = CANCELLED.error } = request;
   const order = { since: context.clock.now(), reason };
   const result = { matched: 0, changed: 0 };
   let rest = filter;
   while (result.changed < limit) {
     const size = Math.min(PAGE_SIZE, limit - result.changed);
     const patienceMs = result.matched > 0 ? PATIENCE_MS : 0;
-    const page = await outlastOutage(() => read(context, rest, size), patienceMs);
+    const page = await outlastOutage(() => read(context, rest, size, request.hint), patienceMs);
     if (result.matched === 0 && context.caller?.hasLeft) break;
     if (context.caller) context.caller.mustWait = true;
 

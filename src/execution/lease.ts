@@ -1,0 +1,100 @@
+import { randomBytes } from 'node:crypto';
+import { Duty } from '../common/duty.js';
+import type { Context } from '../database/context.js';
+import { UNJOURNALED } from '../database/database.js';
+import { literals } from '../database/expressions.js';
+import { claimToken, leaseCollection, NOT_LOST, type Profile } from '../nodes/leases.js';
+import { nodeCollection } from '../nodes/node.js';
+import { hostTime } from './processes/tree.js';
+import type { Watchdog } from './processes/watchdog.js';
+
+const LONGEST_REST_MS = 5000;
+/** We count a lease as shorter than the others do, so our tasks have ended before they act. */
+const SAFE_SHARE = 0.9;
+
+/** Keeps this process's lease, and its node's heartbeat. */
+export class OwnLease {
+  id = '';
+  private claimCount = 0;
+  private duty?: Duty;
+  private announced?: string;
+
+  constructor(
+    private readonly context: Context,
+    private readonly watchdog: Watchdog,
+    private readonly profile: () => Profile,
+    private readonly onRegained: () => void,
+  ) {}
+
+  get isValid(): boolean {
+    return this.watchdog.hasLease;
+  }
+
+  newToken(): string {
+    this.claimCount += 1;
+    return claimToken(this.id, this.claimCount);
+  }
+
+  async start(): Promise<void> {
+    const { config, log } = this.context;
+    const restMs = Math.min(config.lease / 6, LONGEST_REST_MS);
+    await this.renew();
+    this.duty = new Duty('renewing the lease', log, () => this.renew().then(() => restMs));
+  }
+
+  /** Tells the others at once that the profile has changed. */
+  publish(): void {
+    this.duty?.wake();
+  }
+
+  async stop(): Promise<void> {
+    const { context } = this;
+    await this.duty?.stop();
+    const $set = { stopped_at: context.clock.now() };
+    await nodeCollection(context).updateOne({ node: context.config.node }, { $set });
+    await leaseCollection(context).deleteOne({ _id: this.id, ...NOT_LOST });
+    context.signals.send('nodes');
+  }
+
+  private async renew(): Promise<void> {
+    const { context } = this;
+    const sent = hostTime();
+    const profile = this.profile();
+    const isRenewed = this.id !== '' && (await this.write(this.id, profile, false));
+    if (!isRenewed) {
+      if (this.id) context.log.warn('this node was taken for dead, and carries on with a new lease');
+      // A new id, or whoever is clearing up after the old one would take our new tasks too.
+      const id = randomBytes(8).toString('hex');
+      await this.write(id, profile, true);
+      this.id = id;
+    }
+    const wasValid = isRenewed && this.isValid;
+    this.watchdog.setLeaseEnd(sent + context.config.lease * SAFE_SHARE);
+    await this.heartbeat();
+
+    const state = JSON.stringify([this.id, profile]);
+    if (state !== this.announced) context.signals.send('nodes');
+    this.announced = state;
+    if (!wasValid) this.onRegained();
+  }
+
+  private async write(_id: string, profile: Profile, upsert: boolean): Promise<boolean> {
+    const length_ms = this.context.config.lease;
+    const times = {
+      started: { $ifNull: ['$started', '$$NOW'] },
+      expires: { $add: ['$$NOW', length_ms] },
+    };
+    const stages = [{ $set: { ...literals(profile), length_ms, ...times } }];
+    const leases = leaseCollection(this.context);
+    const { matchedCount } = await leases.updateOne({ _id, ...NOT_LOST }, stages, { upsert });
+    return matchedCount > 0;
+  }
+
+  private async heartbeat(): Promise<void> {
+    await nodeCollection(this.context).updateOne(
+      { node: this.context.config.node },
+      { $currentDate: { timestamp: true }, $unset: { stopped_at: true } },
+      { upsert: true, ...UNJOURNALED },
+    );
+  }
+}

@@ -1,0 +1,93 @@
+import { durationMs } from '../common/duration.js';
+import { messageOf } from '../common/errors.js';
+import { isObject, parseJson } from '../common/json.js';
+import type { PluginConfig } from '../config/plugins.js';
+import type { Measures } from '../queues/activity.js';
+import type { Rules } from '../queues/settings.js';
+import { clipError, errorLine } from '../tasks/cause.js';
+import type { ClaimedTask } from '../tasks/claim.js';
+import { applyOutParameters } from '../tasks/parameters.js';
+import { checkValues } from '../tasks/params.js';
+import { requeueAfter, rerunOf, retryOf, type Result } from '../tasks/result.js';
+import { STATUS } from '../tasks/status.js';
+import type { Params, StreamName } from '../tasks/task.js';
+import type { Ending } from './host/protocol.js';
+
+const MAX_OUTPUT_VALUES_BYTES = 2 ** 20;
+/** A queue with no `retry_delay` must not spin on a task that keeps saying "later". */
+const SHORTEST_LATER_MS = 100;
+
+/** Why we told a task to stop, which then outweighs whatever it answers. */
+export interface Stop {
+  status: typeof STATUS.cancelled | typeof STATUS.failed | typeof STATUS.orphaned;
+  error: string;
+}
+
+/** Every way in which an attempt can end, reduced to one. */
+export interface Outcome extends Pick<Ending, 'retry' | 'retry_delay' | 'error'> {
+  status: number;
+  output?: Params | undefined;
+}
+
+/** The last lines of the attempt's output. */
+type OutputEnd = (stream: StreamName) => string;
+
+/** A command hands back its OUT parameters as a JSON object on its last line. */
+function printedValues(plugin: PluginConfig, outputEnd: OutputEnd): unknown {
+  if (!plugin.command || plugin.parameters.every(({ direction }) => direction === 'in')) return undefined;
+  const line = outputEnd('stdout').trimEnd().split('\n').at(-1);
+  return line?.startsWith('{') ? parseJson(line) : undefined;
+}
+
+function checkOutput(plugin: PluginConfig, params: Params, output: unknown, succeeded: boolean): Params | undefined {
+  if (output != null && !isObject(output)) throw new Error('output must be an object');
+  const values = succeeded ? applyOutParameters(plugin.parameters, params, output ?? {}) : (output ?? {});
+  if (Object.keys(values).length === 0) return undefined;
+  return checkValues(values, 'output', MAX_OUTPUT_VALUES_BYTES).values;
+}
+
+/** The outcome of an attempt that the plugin ended by itself. */
+export function outcomeOf(
+  plugin: PluginConfig,
+  params: Params,
+  ending: Ending,
+  outputEnd: OutputEnd,
+): Outcome {
+  const { status = STATUS.succeeded, retry, retry_delay, summary } = ending;
+  if (ending.lost) return { status: STATUS.orphaned, error: clipError(ending.error ?? '') };
+  try {
+    const succeeded = status === STATUS.succeeded && retry !== 'later';
+    const values = ending.output ?? (succeeded ? printedValues(plugin, outputEnd) : undefined);
+    const output = checkOutput(plugin, params, values, succeeded);
+    if (succeeded) return { status, output };
+
+    const stderr = outputEnd('stderr');
+    const said = ending.error ?? (stderr.trim() ? undefined : summary);
+    const error = said === undefined ? errorLine(status, stderr, outputEnd('stdout')) : clipError(said);
+    return { status: Math.max(status, STATUS.failed), error, output, retry, retry_delay };
+  } catch (error) {
+    // The work itself may well be done, so it is not repeated unasked.
+    return { status: STATUS.failed, error: clipError(messageOf(error)), retry: 'never' };
+  }
+}
+
+/** Whether the task runs again, and when. A deleted queue has no `rules`. */
+export function nextAfter(
+  task: ClaimedTask,
+  { status, retry, retry_delay }: Outcome,
+  rules: Rules | undefined,
+  now: Date,
+): Result['next'] {
+  if (status === STATUS.orphaned) return rerunOf(task, rules, now);
+  if (status < STATUS.failed || retry === 'never') return undefined;
+  if (retry !== 'later' || !rules) return retryOf(task, rules, now);
+  const delayMs = durationMs(retry_delay) ?? rules.retryDelayMs;
+  return requeueAfter(now, Math.max(delayMs, SHORTEST_LATER_MS), false);
+}
+
+export function measureOf({ status, retry }: Outcome): keyof Measures {
+  if (retry === 'later') return 'deferred';
+  if (status >= STATUS.failed) return 'failed';
+  if (status === STATUS.succeeded) return 'succeeded';
+  return status === STATUS.cancelled ? 'cancelled' : 'orphaned';
+}

@@ -1,0 +1,18 @@
+import type { Context } from '../database/context.js';
+import type { Attempts } from './attempts.js';
+import type { Capacity } from './capacity.js';
+import type { Cluster } from './cluster.js';
+import type { Doubts } from './doubts.js';
+import type { OwnLease } from './lease.js';
+import type { Launchers } from './plugins/launchers.js';
+
+/** What a node's queue runners share. */
+export interface NodeParts {
+  context: Context;
+  lease: OwnLease;
+  cluster: Cluster;
+  capacity: Capacity;
+  launchers: Launchers;
+  attempts: Attempts;
+  doubts: Doubts;
+}

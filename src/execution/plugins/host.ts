@@ -1,0 +1,195 @@
+import { deserialize } from 'node:v8';
+import type { Log } from '../../common/log.js';
+import type { Progress, StreamName } from '../../tasks/task.js';
+import type { Ending, Frame, Job } from '../host/protocol.js';
+import { HostProcess, type HostOptions } from './host-process.js';
+
+/** Takes what a job reports while it runs. */
+export interface Observer {
+  started(): void;
+  output(stream: StreamName, bytes: Buffer): void;
+  progress(progress: Progress): void;
+}
+
+export interface RunningJob {
+  /** Resolves when the job's code no longer runs. */
+  ended: Promise<Ending>;
+  abort(reason: string): void;
+}
+
+interface Entry {
+  observer: Observer;
+  resolve: (ending: Ending) => void;
+  hasStarted: boolean;
+  /** It was told to stop and carries on, so only the end of the process will stop it. */
+  isStuck: boolean;
+  /** Known already, but told only when the process has ended. */
+  ending?: Ending;
+}
+
+const LOAD_WITHIN_MS = 60_000;
+/** A command's host has the kill grace to end it, and this long to say so. */
+const COMMAND_MARGIN_MS = 2000;
+
+/** One plugin process and the jobs in it. */
+export class Host {
+  /** Rejects if the plugin does not load. */
+  readonly ready: Promise<void>;
+  readonly ended: Promise<void>;
+  private readonly process: HostProcess;
+  private readonly entries = new Map<number, Entry>();
+  private readonly loading: { resolve?: () => void; reject?: (error: Error) => void } = {};
+  private outbox: Job[] = [];
+  private jobCount = 0;
+  private isRetired = false;
+  private isAnswering = true;
+  private pinging?: NodeJS.Timeout;
+  /** Why the process ended, where we know more than its exit code says. */
+  private cause?: string | undefined;
+
+  constructor(
+    private readonly options: HostOptions,
+    private readonly log: Log,
+  ) {
+    this.process = new HostProcess(options, {
+      onFrame: (frame) => this.receive(frame),
+      onOutput: (stream, bytes) => this.strayOutput(stream, bytes),
+    });
+    const timer = setTimeout(() => this.kill('did not load in time'), LOAD_WITHIN_MS);
+    this.ready = new Promise<void>((resolve, reject) => {
+      Object.assign(this.loading, { resolve, reject });
+    }).finally(() => clearTimeout(timer));
+    this.ended = this.process.ended.then((how) => this.settleAll(this.cause ?? how));
+  }
+
+  get takesWork(): boolean {
+    return !this.isRetired && !this.process.hasExited;
+  }
+
+  run(job: Omit<Job, 'number'>, observer: Observer): RunningJob {
+    const number = ++this.jobCount;
+    const ended = new Promise<Ending>((resolve) => {
+      this.entries.set(number, { observer, resolve, hasStarted: false, isStuck: false });
+    });
+    // The jobs of one claim travel in one message. A failure to load settles them through `ended`.
+    if (this.outbox.push({ ...job, number }) === 1) this.ready.then(() => this.post(), () => undefined);
+    return { ended, abort: (reason) => this.abort(number, reason) };
+  }
+
+  /** Gives it no more work, and ends it when the work that it has is done. */
+  retire(): void {
+    this.isRetired = true;
+    const entries = [...this.entries.values()];
+    const isLeft = (entry: Entry): boolean => !entry.isStuck && !entry.ending;
+    if (!entries.some(isLeft)) this.kill('was ended');
+  }
+
+  private post(): void {
+    const jobs = this.outbox.filter(({ number }) => this.entries.has(number));
+    this.outbox = [];
+    this.process.send({ type: 'run', jobs, leaseEnds: this.options.watchdog.leaseEnds });
+  }
+
+  private abort(number: number, reason: string): void {
+    const entry = this.entries.get(number);
+    if (!entry) return;
+    if (this.outbox.some((job) => job.number === number)) return this.settle(number, { lost: 'unstarted' });
+
+    const { plugin, killGraceMs } = this.options;
+    this.process.send({ type: 'abort', number, reason });
+    if (plugin.isolate) this.process.terminateChildren();
+    const graceMs = killGraceMs + (plugin.module ? 0 : COMMAND_MARGIN_MS);
+    setTimeout(() => this.entries.has(number) && this.giveUpOn(entry), graceMs).unref();
+  }
+
+  private giveUpOn(entry: Entry): void {
+    entry.isStuck = true;
+    this.retire();
+    // A job that waits behind a busy but healthy one is no reason to kill that one.
+    if (!entry.hasStarted) return;
+    const ping = (): void => {
+      if (!this.isAnswering) this.kill('was ended because another task kept it blocked');
+      this.isAnswering = false;
+      this.process.send({ type: 'ping' });
+    };
+    if (this.pinging) return;
+    ping();
+    this.pinging = setInterval(ping, Math.max(this.options.killGraceMs, 1000)).unref();
+  }
+
+  private kill(cause: string): void {
+    if (this.process.hasExited) return;
+    this.cause ??= cause;
+    this.isRetired = true;
+    this.process.kill();
+  }
+
+  private receive({ type, number, payload }: Frame): void {
+    const entry = this.entries.get(number);
+    switch (type) {
+      case 'ready':
+        return this.loading.resolve?.();
+      case 'broken':
+        return this.loading.reject?.(new Error(deserialize(payload) as string));
+      case 'pong':
+        this.isAnswering = true;
+        return;
+      case 'spoilt':
+        return this.spoil(entry, deserialize(payload) as Ending);
+      case 'started':
+        if (entry) entry.hasStarted = true;
+        return entry?.observer.started();
+      case 'stdout':
+      case 'stderr':
+        return entry?.observer.output(type, payload);
+      case 'progress': {
+        const [done, total] = deserialize(payload) as [number, number];
+        return entry?.observer.progress({ done: done || 0, total: total || undefined });
+      }
+      case 'ended':
+        return this.settle(number, payload.length > 0 ? (deserialize(payload) as Ending) : {});
+    }
+  }
+
+  private spoil(culprit: Entry | undefined, ending: Ending): void {
+    this.cause ??= `crashed${culprit ? ' in another task' : ''}: ${ending.error}`;
+    if (!culprit) return;
+    culprit.ending ??= ending;
+    this.giveUpOn(culprit);
+  }
+
+  private settle(number: number, ending: Ending): void {
+    const entry = this.entries.get(number);
+    if (!entry) return;
+    if (this.options.plugin.isolate) {
+      entry.ending ??= ending;
+    } else {
+      this.entries.delete(number);
+      entry.resolve(entry.ending ?? ending);
+    }
+    if (this.isRetired) this.retire();
+  }
+
+  private settleAll(how: string): void {
+    clearInterval(this.pinging);
+    this.loading.reject?.(new Error(`its process ${how}`));
+    const { watchdog, endsWithLease, plugin } = this.options;
+    const entries = [...this.entries.values()];
+    const lostLease = endsWithLease && !watchdog.hasLease;
+    const error = lostLease ? 'its node lost its lease' : `the plugin's process ${how}`;
+    // Only a process of its own proves that the crash was the task's.
+    const crash: Ending =
+      plugin.isolate && !lostLease ? { status: 2, error } : { lost: 'orphaned', error };
+    for (const { resolve, ending, hasStarted } of entries) {
+      resolve(ending ?? (hasStarted ? crash : { lost: 'unstarted' }));
+    }
+    this.entries.clear();
+  }
+
+  private strayOutput(stream: StreamName, bytes: Buffer): void {
+    const { isolate, name } = this.options.plugin;
+    const [only] = isolate ? this.entries.values() : [];
+    if (only) only.observer.output(stream, bytes);
+    else this.log.info({ plugin: name, stream }, bytes.toString('utf8', 0, 2000).trimEnd());
+  }
+}

@@ -1,0 +1,33 @@
+/** What a module plugin's default export is called with. */
+export interface PluginTask<Params = Record<string, unknown>> {
+  id: string;
+  /** Integers beyond 2^53 are bigints. */
+  params: Params;
+  /** 1 for the first. */
+  attempt: number;
+  /** Aborts when the task is cancelled, times out, or is interrupted by a shutdown. */
+  signal: AbortSignal;
+  stdout(text: string | Uint8Array): void;
+  stderr(text: string | Uint8Array): void;
+  progress(done: number, total?: number): void;
+}
+
+/** What it may return. A thrown error may carry `retry` and `retry_delay` too. */
+export interface PluginResult {
+  /** 1, the default, is success; 2 and up are failures. */
+  status?: number | undefined;
+  stdout?: string | Uint8Array | undefined;
+  stderr?: string | Uint8Array | undefined;
+  /** Stored with the task. OUT parameters go here. */
+  output?: Record<string, unknown> | undefined;
+  /** One line on what went wrong. By default, the last line of its output. */
+  error?: string | undefined;
+  /** `later` queues the task again without spending an attempt; `never` fails it for good. */
+  retry?: 'later' | 'never' | undefined;
+  /** With `later`: how long to wait, such as `5m`, in place of the queue's `retry_delay`. */
+  retry_delay?: string | undefined;
+}
+
+export type Plugin<Params = Record<string, unknown>> = (
+  task: PluginTask<Params>,
+) => PluginResult | void | Promise<PluginResult | void>;

@@ -1,0 +1,48 @@
+import { UserError } from '../common/errors.js';
+import type { Log } from '../common/log.js';
+import { Shutdown } from '../common/shutdown.js';
+import type { PluginConfig } from '../config/plugins.js';
+import type { Config } from '../config/schema.js';
+import { CANCELLED } from '../tasks/result.js';
+import type { Params, StreamName } from '../tasks/task.js';
+import { outcomeOf, type Outcome } from './outcome.js';
+import type { Observer } from './plugins/host.js';
+import { isPerl, Launcher } from './plugins/launcher.js';
+import { Watchdog } from './processes/watchdog.js';
+
+const END_BYTES = 4096;
+
+export interface Trial extends Pick<Observer, 'output' | 'progress'> {
+  plugin: PluginConfig;
+  params: Params;
+  signal: AbortSignal;
+}
+
+/** Runs one task as a node would, with no database. */
+export async function runOnce(config: Config, log: Log, trial: Trial): Promise<Outcome> {
+  const { plugin, params, signal } = trial;
+  if (isPerl(plugin)) throw new UserError(`${plugin.name} is a Perl plugin, whose runner needs a database`);
+  const shutdown = new Shutdown();
+  const watchdog = shutdown.own(new Watchdog());
+  const launcher = shutdown.own(new Launcher(plugin, config, watchdog, log));
+  const ends = { stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
+  const observer: Observer = {
+    started: () => undefined,
+    progress: (progress) => trial.progress(progress),
+    output(stream, bytes) {
+      ends[stream] = Buffer.concat([ends[stream], bytes]).subarray(-END_BYTES);
+      trial.output(stream, bytes);
+    },
+  };
+
+  try {
+    if (!(await launcher.prepare(false))) throw new UserError(`${plugin.name} does not load: ${launcher.error}`);
+    const job = launcher.start({ id: '0'.repeat(24), params, attempt: 1, isRerunnable: false }, observer);
+    signal.addEventListener('abort', () => job.abort(CANCELLED.error));
+    const ending = await job.ended;
+    const outputEnd = (stream: StreamName): string => ends[stream].toString();
+    return signal.aborted ? CANCELLED : outcomeOf(plugin, params, ending, outputEnd);
+  } finally {
+    await shutdown.stop();
+  }
+}
