@@ -16,7 +16,10 @@ import { Recorder, type Origin } from './recorder.js';
 
 const REPORT_EVERY_MS = 1000;
 const WATCH_EVERY_MS = 2000;
-const REPLACED: Stop = { status: STATUS.orphaned, error: 'the task was deleted or given to another attempt' };
+const REPLACED: Stop = {
+  status: STATUS.orphaned,
+  error: 'the task was deleted or given to another attempt',
+};
 
 /** The attempts that a node has in hand. */
 export class Attempts implements Running {
@@ -52,7 +55,9 @@ export class Attempts implements Running {
     const ms = origin.rules?.timeoutMs;
     this.inHand.add(attempt);
     try {
-      const outcome = await attempt.run(ms ? { ms, text: String(origin.queue.timeout) } : undefined);
+      const outcome = await attempt.run(
+        ms ? { ms, text: String(origin.queue.timeout) } : undefined,
+      );
       await this.recorder.record(attempt, outcome, origin);
     } finally {
       this.inHand.delete(attempt);

@@ -32,7 +32,9 @@ export class Capacity {
     private readonly lease: OwnLease,
   ) {
     const limit = { field: 'maxthreads', otherwise: 2 ** 31 };
-    this.threads = new Threads(nodeCollection(context), limit, lease, () => context.signals.send('nodes'));
+    this.threads = new Threads(nodeCollection(context), limit, lease, () =>
+      context.signals.send('nodes'),
+    );
     this.duty = new Duty("reserving the node's threads", context.log, () => this.adjust());
   }
 
@@ -44,7 +46,8 @@ export class Capacity {
 
   /** Takes a poll's reading, which says whether ours is out of date. */
   compare(node: Node | undefined): void {
-    const essence = (each?: Node): string => toJson([each?.maxthreads, each?.draining, each?.slots]);
+    const essence = (each?: Node): string =>
+      toJson([each?.maxthreads, each?.draining, each?.slots]);
     if (essence(node) !== essence(this.node)) this.refresh();
   }
 

@@ -40,7 +40,8 @@ export class Claimer {
 
   async claim(wish: Wish): Promise<Catch> {
     const { queue, count } = wish;
-    const rivals = performance.now() < this.contendedUntil ? Object.keys(queue.slots ?? {}).sort() : [];
+    const rivals =
+      performance.now() < this.contendedUntil ? Object.keys(queue.slots ?? {}).sort() : [];
     const lookAhead = Math.max(rivals.length, (wish.sharing?.peers ?? 0) + 1);
     const limit = Math.max(count, Math.min(count * lookAhead, MOST_CANDIDATES));
     const ready = await findReady(this.parts.context, queue, limit);
@@ -60,7 +61,8 @@ export class Claimer {
   private ownFirst(ready: ObjectId[], rivals: string[]): ObjectId[] {
     const rank = rivals.indexOf(this.parts.lease.id);
     if (rivals.length < 2 || rank < 0) return ready;
-    const isOwn = (id: ObjectId): boolean => parseInt(String(id).slice(-4), 16) % rivals.length === rank;
+    const isOwn = (id: ObjectId): boolean =>
+      parseInt(String(id).slice(-4), 16) % rivals.length === rank;
     return [...ready.filter(isOwn), ...ready.filter((id) => !isOwn(id))];
   }
 
@@ -71,14 +73,19 @@ export class Claimer {
     return Math.ceil((ready + (running ?? 0)) / (sharing.peers + 1)) - sharing.busy;
   }
 
-  private async permit({ queue, rules }: Wish, wanted: number): Promise<{ count: number; waitMs: number }> {
+  private async permit(
+    { queue, rules }: Wish,
+    wanted: number,
+  ): Promise<{ count: number; waitMs: number }> {
     const { context } = this.parts;
     let count = wanted;
     if (rules.breaker && queue.breaker_state?.tripped_at) {
       if (!(await takeProbe(context, queue, rules.breaker))) return { count: 0, waitMs: 100 };
       count = 1;
     }
-    return rules.rateLimit ? takeStarts(context, queue._id, rules.rateLimit, count) : { count, waitMs: 0 };
+    return rules.rateLimit
+      ? takeStarts(context, queue._id, rules.rateLimit, count)
+      : { count, waitMs: 0 };
   }
 
   private async take({ queue, rules, isPerl }: Wish, ids: ObjectId[]): Promise<ClaimedTask[]> {

@@ -22,7 +22,9 @@ export class Cluster {
     private readonly context: Context,
     private readonly launchers: Launchers,
   ) {
-    this.foreign = new Batcher((queues) => countRunning(context, queues, { claim: { $exists: false } }));
+    this.foreign = new Batcher((queues) =>
+      countRunning(context, queues, { claim: { $exists: false } }),
+    );
   }
 
   profile(): Profile {

@@ -40,12 +40,25 @@ export class ExecutionNode implements Running {
     const watchdog = shutdown.own(new Watchdog());
     const launchers = new Launchers(context, watchdog, () => lease.publish());
     const cluster = new Cluster(context, launchers);
-    const lease: OwnLease = new OwnLease(context, watchdog, () => cluster.profile(), () => this.refresh());
+    const lease: OwnLease = new OwnLease(
+      context,
+      watchdog,
+      () => cluster.profile(),
+      () => this.refresh(),
+    );
     shutdown.add(() => this.tidily(lease.stop()));
     const capacity = new Capacity(context, lease);
     shutdown.add(() => this.tidily(capacity.stop()));
     const attempts = shutdown.own(new Attempts(context));
-    this.parts = { context, lease, cluster, capacity, launchers, attempts, doubts: new Doubts(context) };
+    this.parts = {
+      context,
+      lease,
+      cluster,
+      capacity,
+      launchers,
+      attempts,
+      doubts: new Doubts(context),
+    };
   }
 
   reloadPlugins(): void {
@@ -116,7 +129,8 @@ export class ExecutionNode implements Running {
     }
 
     const ids = queues.map(({ _id }) => _id);
-    for (const id of ids.length > 0 ? await queuesWithWork(context, ids) : []) runners.get(id)?.noteWork();
+    for (const id of ids.length > 0 ? await queuesWithWork(context, ids) : [])
+      runners.get(id)?.noteWork();
     await doubts.check();
     return POLL_MS;
   }
@@ -134,7 +148,10 @@ export class ExecutionNode implements Running {
     while ([...this.runners.values()].some(({ busy }) => busy > 0)) {
       const now = performance.now();
       if (now >= Math.min(graceEnds, this.interruptedAt)) {
-        attempts.stopAll({ status: STATUS.orphaned, error: 'interrupted by the shutdown of its node' });
+        attempts.stopAll({
+          status: STATUS.orphaned,
+          error: 'interrupted by the shutdown of its node',
+        });
       }
       if (now >= this.interruptedAt + config.kill_grace + LAST_CHANCE_MS) {
         // Once the lease has gone, another process records them as orphaned.
@@ -147,7 +164,9 @@ export class ExecutionNode implements Running {
   /** Tidying up needs the database. What an outage leaves undone, the lease's end mends. */
   private async tidily(work: Promise<unknown>): Promise<void> {
     const timeout = new AbortController();
-    const done = work.catch((error) => this.context.log.warn(`could not tidy up: ${messageOf(error)}`));
+    const done = work.catch((error) =>
+      this.context.log.warn(`could not tidy up: ${messageOf(error)}`),
+    );
     await Promise.race([done, sleep(LAST_CHANCE_MS, undefined, timeout)]);
     timeout.abort();
   }

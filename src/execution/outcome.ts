@@ -34,14 +34,22 @@ type OutputEnd = (stream: StreamName) => string;
 
 /** A command hands back its OUT parameters as a JSON object on its last line. */
 function printedValues(plugin: PluginConfig, outputEnd: OutputEnd): unknown {
-  if (!plugin.command || plugin.parameters.every(({ direction }) => direction === 'in')) return undefined;
+  if (!plugin.command || plugin.parameters.every(({ direction }) => direction === 'in'))
+    return undefined;
   const line = outputEnd('stdout').trimEnd().split('\n').at(-1);
   return line?.startsWith('{') ? parseJson(line) : undefined;
 }
 
-function checkOutput(plugin: PluginConfig, params: Params, output: unknown, succeeded: boolean): Params | undefined {
+function checkOutput(
+  plugin: PluginConfig,
+  params: Params,
+  output: unknown,
+  succeeded: boolean,
+): Params | undefined {
   if (output != null && !isObject(output)) throw new Error('output must be an object');
-  const values = succeeded ? applyOutParameters(plugin.parameters, params, output ?? {}) : (output ?? {});
+  const values = succeeded
+    ? applyOutParameters(plugin.parameters, params, output ?? {})
+    : (output ?? {});
   if (Object.keys(values).length === 0) return undefined;
   return checkValues(values, 'output', MAX_OUTPUT_VALUES_BYTES).values;
 }
@@ -63,7 +71,8 @@ export function outcomeOf(
 
     const stderr = outputEnd('stderr');
     const said = ending.error ?? (stderr.trim() ? undefined : summary);
-    const error = said === undefined ? errorLine(status, stderr, outputEnd('stdout')) : clipError(said);
+    const error =
+      said === undefined ? errorLine(status, stderr, outputEnd('stdout')) : clipError(said);
     return { status: Math.max(status, STATUS.failed), error, output, retry, retry_delay };
   } catch (error) {
     // The work itself may well be done, so it is not repeated unasked.

@@ -7,13 +7,20 @@ import { taskCollection } from '../tasks/task.js';
 import type { Outcome } from './outcome.js';
 
 /** Disbatch's task runner stores the status and output itself. Answers them, if it got that far. */
-export async function storedByRunner(context: Context, task: ClaimedTask): Promise<Outcome | undefined> {
+export async function storedByRunner(
+  context: Context,
+  task: ClaimedTask,
+): Promise<Outcome | undefined> {
   const filter = { _id: task._id, claim: task.claim, status: { $gte: STATUS.succeeded } };
   const stored = await taskCollection(context).findOne(filter, { projection: { params: 0 } });
   if (!stored) return undefined;
   const { status, stdout, stderr } = stored;
   if (status === STATUS.succeeded) return { status };
-  const error = errorLine(status, await outputEnd(context, stderr), await outputEnd(context, stdout));
+  const error = errorLine(
+    status,
+    await outputEnd(context, stderr),
+    await outputEnd(context, stdout),
+  );
   return { status, error };
 }
 

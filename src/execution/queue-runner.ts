@@ -103,7 +103,11 @@ export class QueueRunner implements Consumer, Origin {
       return 0;
     }
 
-    const limit = Math.min(this.threads.held, capacity.allowance(this), this.rules.threads - this.foreign);
+    const limit = Math.min(
+      this.threads.held,
+      capacity.allowance(this),
+      this.rules.threads - this.foreign,
+    );
     const canClaim = launcher && launcher === this.launcher() && !this.isStale && limit > this.busy;
     if (canClaim && (await this.claim(launcher, this.rules, limit))) return 0;
     return this.restMs();
@@ -114,7 +118,10 @@ export class QueueRunner implements Consumer, Origin {
     const { _id } = this.queue;
     this.isStale = false;
     try {
-      const [queue, foreign] = await Promise.all([findQueue(context, String(_id)), cluster.countForeign(_id)]);
+      const [queue, foreign] = await Promise.all([
+        findQueue(context, String(_id)),
+        cluster.countForeign(_id),
+      ]);
       this.foreign = foreign;
       this.take(queue);
     } catch (error) {
@@ -134,7 +141,8 @@ export class QueueRunner implements Consumer, Origin {
   private launcher(): Launcher | undefined {
     const { lease, cluster, launchers, context } = this.parts;
     if (!this.hasWork || !this.rules?.threads || this.blockedMs() > 0) return undefined;
-    if (!lease.isValid || cluster.isStopping || !selects(context.config, this.queue)) return undefined;
+    if (!lease.isValid || cluster.isStopping || !selects(context.config, this.queue))
+      return undefined;
     return launchers.get(this.queue.plugin);
   }
 
@@ -173,13 +181,19 @@ export class QueueRunner implements Consumer, Origin {
   /** Answers whether anything changed, so that another step should follow at once. */
   private async claim(launcher: Launcher, rules: Rules, limit: number): Promise<boolean> {
     const { queue, busy, workCount } = this;
-    const count = Math.min(limit - busy, limit < OVERLAP_FROM ? limit : Math.ceil(limit / 2), LARGEST_CLAIM);
+    const count = Math.min(
+      limit - busy,
+      limit < OVERLAP_FROM ? limit : Math.ceil(limit / 2),
+      LARGEST_CLAIM,
+    );
     const peers = this.expectedPeers().length;
     const sharing = peers > 0 ? { peers, busy } : undefined;
     const wish = { queue, rules, count, isPerl: isPerl(launcher.plugin), sharing };
 
     this.busy += count;
-    const { tasks, isDrained, waitMs } = await this.claimer.claim(wish).finally(() => (this.busy -= count));
+    const { tasks, isDrained, waitMs } = await this.claimer
+      .claim(wish)
+      .finally(() => (this.busy -= count));
     for (const task of tasks) void this.run(task, launcher);
     if (tasks.length > 0) this.servedAt = performance.now();
     if (isDrained && workCount === this.workCount) this.hasWork = false;

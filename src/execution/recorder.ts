@@ -39,7 +39,8 @@ interface Entry {
 }
 
 function weigh({ result: { fields } }: Entry): number {
-  const bytes = (output: unknown): number => (typeof output === 'string' ? Buffer.byteLength(output) : 0);
+  const bytes = (output: unknown): number =>
+    typeof output === 'string' ? Buffer.byteLength(output) : 0;
   const values = fields.output ? BSON.calculateObjectSize(fields.output) : 0;
   return RESULT_BYTES + bytes(fields.stdout) + bytes(fields.stderr) + values;
 }
@@ -61,12 +62,15 @@ export class Recorder {
       try {
         // If the task's document cannot take the output, GridFS can.
         const limit = failures < 2 ? inlineLimit(context.config.gfs) : 0;
-        const entry = await outlastOutage(() => this.prepare(attempt, outcome, origin, mtime, limit));
+        const entry = await outlastOutage(() =>
+          this.prepare(attempt, outcome, origin, mtime, limit),
+        );
         // Alone, a result that is refused holds up no other.
         return await (failures === 0 ? this.batcher.add(entry) : this.write([entry]));
       } catch (error) {
         const task = String(attempt.task._id);
-        if (failures % 30 === 1) context.log.error({ task }, `cannot store a result yet: ${messageOf(error)}`);
+        if (failures % 30 === 1)
+          context.log.error({ task }, `cannot store a result yet: ${messageOf(error)}`);
         if (failures > 0) await sleep(RETRY_AFTER_MS);
       }
     }
@@ -91,7 +95,9 @@ export class Recorder {
     const outcome = stored ?? (isRunner ? runnerDied(reported) : reported);
     const next = nextAfter(task, outcome, origin.rules, mtime);
     if (stored && next) await spillOutput(this.context, [task._id]);
-    const report = stored ? {} : await attempt.report(next ? Math.min(limit, HISTORY_INLINE_BYTES) : limit);
+    const report = stored
+      ? {}
+      : await attempt.report(next ? Math.min(limit, HISTORY_INLINE_BYTES) : limit);
 
     const { status, output } = outcome;
     const error = outcome.error && errorWithoutSecrets(this.context, outcome.error, task.params);
@@ -100,7 +106,10 @@ export class Recorder {
   }
 
   private async write(entries: Entry[]): Promise<void> {
-    await finishTasks(this.context, entries.map(({ result }) => result));
+    await finishTasks(
+      this.context,
+      entries.map(({ result }) => result),
+    );
     for (const group of groupBy(entries, ({ origin }) => String(origin.queue._id))) {
       await this.follow(group[0].origin, group);
     }
@@ -115,7 +124,8 @@ export class Recorder {
       const measure = measureOf(outcome);
       measures[measure] = (measures[measure] ?? 0) + 1;
       if (measure !== 'succeeded' && measure !== 'failed') continue;
-      measures.duration_ms = (measures.duration_ms ?? 0) + Math.max(0, +result.fields.mtime - +started);
+      measures.duration_ms =
+        (measures.duration_ms ?? 0) + Math.max(0, +result.fields.mtime - +started);
       verdicts.push({ succeeded: measure === 'succeeded', started });
     }
     if (Object.keys(measures).length > 0) recordActivity(this.context, queue._id, measures);

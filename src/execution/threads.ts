@@ -69,14 +69,22 @@ export class Threads<Document extends Owner> {
     this.isInDoubt = true;
     const reservation = { lease, held, want, busy, foreign, sequence: ++this.sequence };
     const filter = { _id: owner._id } as Filter<Document>;
-    const after = (await reserve(this.collection, filter, this.limit, reservation)) as Document | null;
+    const after = (await reserve(
+      this.collection,
+      filter,
+      this.limit,
+      reservation,
+    )) as Document | null;
     this.isInDoubt = false;
     this.granted = after?.slots?.[lease]?.held ?? 0;
 
     const others = Object.entries(after?.slots ?? {}).filter(([id]) => id !== lease);
     const hasFreed = this.granted < stored.held || want < stored.want;
     // The balancer, too, waits for threads to come free.
-    const isAwaited = hasFreed && (after?.balanced_threads !== undefined || others.some(([, other]) => other.held < other.want));
+    const isAwaited =
+      hasFreed &&
+      (after?.balanced_threads !== undefined ||
+        others.some(([, other]) => other.held < other.want));
     const isAsking = want > stored.want && this.granted < want && others.length > 0;
     if (isAwaited || isAsking) this.onNews();
     return after;

@@ -24,7 +24,13 @@ export interface Roles extends Running {
 }
 
 /** Every process does these, whatever its roles, so they go on while any is left. */
-const HOUSEKEEPING = [startReaping, startPromoting, startRecounting, startRetention, startSamplingBacklog];
+const HOUSEKEEPING = [
+  startReaping,
+  startPromoting,
+  startRecounting,
+  startRetention,
+  startSamplingBacklog,
+];
 
 /** Starts the config's `roles`. They stop in reverse, so the console sees the node drain. */
 export async function startRoles(context: Context): Promise<Roles> {
@@ -37,7 +43,9 @@ export async function startRoles(context: Context): Promise<Roles> {
 
     const app = config.roles.includes('web') ? await createApp(context) : undefined;
     const listener = app && shutdown.own(await listen(app, config));
-    const node = config.roles.includes('node') ? shutdown.own(await ExecutionNode.start(context)) : undefined;
+    const node = config.roles.includes('node')
+      ? shutdown.own(await ExecutionNode.start(context))
+      : undefined;
     if (config.roles.includes('balancer')) shutdown.own(await startBalancer(context));
     if (config.roles.includes('scheduler')) shutdown.own(await startScheduler(context));
 

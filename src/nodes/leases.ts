@@ -54,7 +54,8 @@ export function selects(
   { activequeues, ignorequeues }: Pick<Profile, 'activequeues' | 'ignorequeues'>,
   queue: Queue,
 ): boolean {
-  const isIn = (list: string[]): boolean => list.includes(String(queue._id)) || list.includes(queue.name);
+  const isIn = (list: string[]): boolean =>
+    list.includes(String(queue._id)) || list.includes(queue.name);
   return !isIn(ignorequeues) && (activequeues.length === 0 || isIn(activequeues));
 }
 

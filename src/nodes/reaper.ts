@@ -12,7 +12,10 @@ async function markLost(context: Context, { _id, expires, node }: Lease): Promis
   const leases = leaseCollection(context);
   const now = context.clock.now();
   const isExpired = { expires, $expr: { $lt: ['$expires', '$$NOW'] } };
-  const marked = await leases.updateOne({ _id, ...isExpired, ...NOT_LOST }, { $set: { lost_at: now } });
+  const marked = await leases.updateOne(
+    { _id, ...isExpired, ...NOT_LOST },
+    { $set: { lost_at: now } },
+  );
   if (marked.modifiedCount === 0) return false;
   context.log.warn({ node }, 'a node has stopped answering, so its tasks are taken from it');
   context.signals.send('nodes');

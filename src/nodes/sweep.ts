@@ -32,7 +32,11 @@ export async function sweep(context: Context): Promise<void> {
   const fields = { status: STATUS.orphaned, mtime, error: 'its node stopped answering' };
   const results = running
     .filter(({ claim }) => !live.has(leaseOfClaim(claim)))
-    .map((task): Result => ({ task, fields, next: rerunOf(task, rules.get(String(task.queue)), mtime) }));
+    .map((task): Result => ({
+      task,
+      fields,
+      next: rerunOf(task, rules.get(String(task.queue)), mtime),
+    }));
   const requeued = results.filter(({ next }) => next).map(({ task }) => task._id);
   if (requeued.length > 0) await spillOutput(context, requeued);
   for (const { task } of await finishTasks(context, results)) {
@@ -41,7 +45,9 @@ export async function sweep(context: Context): Promise<void> {
 
   const deadSlots = ({ slots }: { slots?: Slots }): Record<string, true> | undefined => {
     const dead = Object.keys(slots ?? {}).filter((lease) => !live.has(lease));
-    return dead.length > 0 ? Object.fromEntries(dead.map((id) => [`slots.${id}`, true])) : undefined;
+    return dead.length > 0
+      ? Object.fromEntries(dead.map((id) => [`slots.${id}`, true]))
+      : undefined;
   };
   for (const queue of queues) {
     const $unset = deadSlots(queue);

@@ -16,7 +16,9 @@ export function threadsStages({ threads, paused, balanced }: ThreadsChange): Doc
   const isOverridden = { $or: [isPaused, { $isNumber: '$balanced_threads' }] };
   const configured = { $cond: [isOverridden, '$configured_threads', '$threads'] };
   const unpaused = { $ifNull: ['$balanced_threads', '$configured_threads'] };
-  const resumes = { $and: [{ $in: ['$threads', [0, '0']] }, { $not: [isPaused] }, { $gt: [unpaused, 0] }] };
+  const resumes = {
+    $and: [{ $in: ['$threads', [0, '0']] }, { $not: [isPaused] }, { $gt: [unpaused, 0] }],
+  };
   return [
     {
       $set: {

@@ -39,7 +39,12 @@ export interface ActionResult {
   changed: number;
 }
 
-function read(context: Context, filter: Filter<Task>, limit: number, hint?: Document): Promise<Found[]> {
+function read(
+  context: Context,
+  filter: Filter<Task>,
+  limit: number,
+  hint?: Document,
+): Promise<Found[]> {
   const maxTimeMS = context.config.query_timeout;
   const options = { projection: PROJECTION, sort: { _id: 1 as const }, limit, maxTimeMS, hint };
   return taskCollection(context).find(filter, options).batchSize(limit).toArray();

@@ -39,11 +39,16 @@ async function urgentFirst(context: Context, queue: Queue, limit: number): Promi
 }
 
 /** The ids of up to `limit` queued tasks, in the order in which they should start. */
-export async function findReady(context: Context, queue: Queue, limit: number): Promise<ObjectId[]> {
+export async function findReady(
+  context: Context,
+  queue: Queue,
+  limit: number,
+): Promise<ObjectId[]> {
   const urgent = queue.has_priorities ? await urgentFirst(context, queue, limit) : [];
   const filter = { queue: queue._id, status: STATUS.queued };
   const sort = { _id: queue.sort === 'lifo' ? -1 : 1 } as const;
-  const others = urgent.length < limit ? await readIndex(context, BY_QUEUE, filter, sort, limit) : [];
+  const others =
+    urgent.length < limit ? await readIndex(context, BY_QUEUE, filter, sort, limit) : [];
   const ids = new Map([...urgent, ...others].map(({ _id }) => [String(_id), _id]));
   return [...ids.values()].slice(0, limit);
 }

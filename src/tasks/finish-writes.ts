@@ -43,7 +43,9 @@ function requeueWrite(result: Result, next: NonNullable<Result['next']>): Write 
   // A task that someone asked to cancel must not come back.
   const filter = { _id: result.task._id, ...stillHeld(result), cancel_requested: { $ne: true } };
   const update =
-    next === 'release' ? RELEASE_STAGES : [{ $set: literals(result.fields) }, ...requeueStages(next)];
+    next === 'release'
+      ? RELEASE_STAGES
+      : [{ $set: literals(result.fields) }, ...requeueStages(next)];
   return { updateOne: { filter, update, hint: BY_ID } };
 }
 

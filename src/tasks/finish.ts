@@ -27,7 +27,9 @@ function moveOf({ task, fields, next, from }: Result): Move {
 function isStored({ task, fields }: Result, stored: Task): boolean {
   const isThisAttempt = ({ claim, status, mtime }: Attempt): boolean =>
     claim === task.claim && status === fields.status && +mtime === +fields.mtime;
-  return isThisAttempt(stored) || (Array.isArray(stored.attempts) && stored.attempts.some(isThisAttempt));
+  return (
+    isThisAttempt(stored) || (Array.isArray(stored.attempts) && stored.attempts.some(isThisAttempt))
+  );
 }
 
 /** The form in which a result that missed can still be stored, if there is one. */
@@ -89,10 +91,17 @@ export async function finishTasks(context: Context, results: Result[]): Promise<
 }
 
 /** Gives back the tasks of a claim whose outcome is unknown, and which therefore never started. */
-export async function releaseClaim(context: Context, queue: ObjectId, claim: string): Promise<void> {
+export async function releaseClaim(
+  context: Context,
+  queue: ObjectId,
+  claim: string,
+): Promise<void> {
   const filter = { queue, status: { $in: IN_HAND }, claim };
   const projection = { queue: 1, claim: 1, schedule: 1 };
   const held = await taskCollection(context).find<HeldTask>(filter, { projection }).toArray();
   const fields = { status: STATUS.queued, mtime: context.clock.now() };
-  await finishTasks(context, held.map((task) => ({ task, fields, next: 'release' })));
+  await finishTasks(
+    context,
+    held.map((task) => ({ task, fields, next: 'release' })),
+  );
 }

@@ -32,10 +32,19 @@ describe('a module', () => {
   beforeAll(async () => (queue = await newQueue(yard)));
 
   test.each([
-    [{ print: 'a', log: 'b' }, { status: 1, stdout: 'ab\n', stderr: null, complete: true }],
+    [
+      { print: 'a', log: 'b' },
+      { status: 1, stdout: 'ab\n', stderr: null, complete: true },
+    ],
     [{ result: { status: 7, stderr: 'x\n$why\n' } }, { status: 7, error: '$why' }],
-    [{ result: { stdout: '$status\0é', output: { n: 1 } } }, { stdout: '$status\0é', output: { n: 1 } }],
-    [{ failures: 1 }, { status: 2, error: 'attempt 1 failed', stderr: expect.stringContaining('lab.js') }],
+    [
+      { result: { stdout: '$status\0é', output: { n: 1 } } },
+      { stdout: '$status\0é', output: { n: 1 } },
+    ],
+    [
+      { failures: 1 },
+      { status: 2, error: 'attempt 1 failed', stderr: expect.stringContaining('lab.js') },
+    ],
     [{ result: { status: 0 } }, { status: 2, error: expect.stringContaining('status 0') }],
     [{ result: 'yes' }, { status: 2, error: expect.stringContaining('must return an object') }],
     [{ result: { output: 5 } }, { status: 2, error: 'output must be an object' }],
@@ -76,7 +85,10 @@ describe('a module', () => {
     const own = await newQueue(yard);
     const [bystander] = await own.add({ sleep: 60_000, print: 'mine' });
     await own.started();
-    expect(await own.run({ exit: 3 })).toMatchObject({ status: 2, error: /process.exit\(3\)/ });
+    expect(await own.run({ exit: 3 })).toMatchObject({
+      status: 2,
+      error: 'the plugin called process.exit(3)',
+    });
     const task = await own.reaches(bystander);
     expect(task).toMatchObject({ status: -6, stdout: 'mine' });
     expect(task.error).toMatch(/crashed in another task: .*process.exit/);

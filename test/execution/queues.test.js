@@ -103,10 +103,12 @@ test('a task waits for its run_at', async () => {
   await queue.add({}, { run_at: '2999-01-01T00:00:00Z' });
   const [id] = await queue.add({}, { run_at });
   expect(+(await queue.reaches(id, 1)).started).toBeGreaterThanOrEqual(+run_at);
-  await eventually(async () => expect(await queue.summary()).toMatchObject({ queued: 1, waiting: 1 }));
+  await eventually(async () =>
+    expect(await queue.summary()).toMatchObject({ queued: 1, waiting: 1 }),
+  );
 });
 
-test('no window holds more starts than the rate limit', async () => {
+test('the rate limit spreads starts over its windows', async () => {
   const queue = await newQueue(yard, { rate_limit: '3/400ms' });
   const ids = await queue.add(times(8));
   await queue.drained();

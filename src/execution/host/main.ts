@@ -42,12 +42,16 @@ function newRun(job: Job): Run {
 
 function end({ job: { number } }: Run, ending: Ending): void {
   if (!runs.delete(number)) return;
-  const isPlainSuccess = (ending.status ?? 1) === 1 && !ending.output && !ending.retry && !ending.lost;
+  const isPlainSuccess =
+    (ending.status ?? 1) === 1 && !ending.output && !ending.retry && !ending.lost;
   if (isPlainSuccess) return send('ended', number);
   try {
     sendValue('ended', number, ending);
   } catch (error) {
-    sendValue('ended', number, { status: 2, error: `its output cannot be stored: ${messageOf(error)}` });
+    sendValue('ended', number, {
+      status: 2,
+      error: `its output cannot be stored: ${messageOf(error)}`,
+    });
   }
 }
 
@@ -120,7 +124,8 @@ function blameCrashes(): void {
 
 async function load(path: string): Promise<Plugin<unknown>> {
   const { default: plugin } = (await import(pathToFileURL(path).href)) as { default?: unknown };
-  if (typeof plugin !== 'function') throw new Error(`${path} has no function as its default export`);
+  if (typeof plugin !== 'function')
+    throw new Error(`${path} has no function as its default export`);
   captureOutput('stdout');
   captureOutput('stderr');
   blameCrashes();

@@ -8,7 +8,8 @@ function retryOf({ retry, retry_delay }: PluginResult): Pick<Ending, 'retry' | '
 
 export function thrownEnding(task: PluginTask<unknown>, thrown: unknown): Ending {
   // After an abort, the throw is only the plugin's way of stopping.
-  if (!task.signal.aborted) task.stderr(`${typeof thrown === 'string' ? thrown : inspect(thrown)}\n`);
+  if (!task.signal.aborted)
+    task.stderr(`${typeof thrown === 'string' ? thrown : inspect(thrown)}\n`);
   const error = thrown instanceof Error ? thrown.message || thrown.name : inspect(thrown);
   return { status: 2, error, ...retryOf(Object(thrown) as PluginResult) };
 }
@@ -30,7 +31,10 @@ function returnedEnding(task: PluginTask<unknown>, result: unknown): Ending {
   return { status, output, error: error == null ? undefined : String(error), ...retry };
 }
 
-export async function runModule(task: PluginTask<unknown>, plugin: Plugin<unknown>): Promise<Ending> {
+export async function runModule(
+  task: PluginTask<unknown>,
+  plugin: Plugin<unknown>,
+): Promise<Ending> {
   try {
     return returnedEnding(task, await plugin(task));
   } catch (thrown) {

@@ -19,10 +19,13 @@ export function fillArguments(command: string[], params: unknown): string[] {
   return command.map((template, index) => {
     const argument = template.replace(PLACEHOLDER, (_, name: string) => textOf(params, name));
     // In `-{{x}}` the value would choose the option, as it would in `{{x}}` by starting with a dash.
-    const choosesOption = argument.startsWith('-') && /^-*\{\{/.test(template) && argument !== template;
+    const choosesOption =
+      argument.startsWith('-') && /^-*\{\{/.test(template) && argument !== template;
     if (choosesOption && index < optionsEnd) {
       const advice = 'put "--" before the placeholder, or write it as --name={{param}}';
-      throw new UserError(`${template} would be read as the option ${argument.slice(0, 50)}; ${advice}`);
+      throw new UserError(
+        `${template} would be read as the option ${argument.slice(0, 50)}; ${advice}`,
+      );
     }
     return argument;
   });

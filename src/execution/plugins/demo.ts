@@ -35,7 +35,8 @@ export default async function demo(task: PluginTask<DemoParams>): Promise<Plugin
     if (params.steps) task.progress(step, steps);
   }
 
-  const failRate = params.fail_rate === undefined ? Number(!!params.fail) : Number(params.fail_rate);
+  const failRate =
+    params.fail_rate === undefined ? Number(!!params.fail) : Number(params.fail_rate);
   if (Math.random() < failRate) {
     const message = typeof params.fail === 'string' ? params.fail : 'failed as asked';
     return { status: Number(params.status) || 2, stderr: `${message}\n` };

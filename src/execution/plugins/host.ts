@@ -72,7 +72,11 @@ export class Host {
       this.entries.set(number, { observer, resolve, hasStarted: false, isStuck: false });
     });
     // The jobs of one claim travel in one message. A failure to load settles them through `ended`.
-    if (this.outbox.push({ ...job, number }) === 1) this.ready.then(() => this.post(), () => undefined);
+    if (this.outbox.push({ ...job, number }) === 1)
+      this.ready.then(
+        () => this.post(),
+        () => undefined,
+      );
     return { ended, abort: (reason) => this.abort(number, reason) };
   }
 
@@ -93,7 +97,8 @@ export class Host {
   private abort(number: number, reason: string): void {
     const entry = this.entries.get(number);
     if (!entry) return;
-    if (this.outbox.some((job) => job.number === number)) return this.settle(number, { lost: 'unstarted' });
+    if (this.outbox.some((job) => job.number === number))
+      return this.settle(number, { lost: 'unstarted' });
 
     const { plugin, killGraceMs } = this.options;
     this.process.send({ type: 'abort', number, reason });

@@ -29,7 +29,8 @@ export class Launchers {
     const isReady = await launcher.prepare(isRerunnable);
     const { error, plugin } = launcher;
     if (error !== before) {
-      if (error) this.context.log.error({ plugin: plugin.name }, `the plugin does not load: ${error}`);
+      if (error)
+        this.context.log.error({ plugin: plugin.name }, `the plugin does not load: ${error}`);
       this.onChange();
     }
     return isReady;

@@ -60,7 +60,12 @@ export class Watchdog {
   }
 
   private start(): ChildProcess {
-    const child = fork(MAIN, [this.tag], { detached: true, stdio: 'ignore', env: {}, execArgv: [] });
+    const child = fork(MAIN, [this.tag], {
+      detached: true,
+      stdio: 'ignore',
+      env: {},
+      execArgv: [],
+    });
     const restart = (): void => {
       if (this.child === child) this.child = undefined;
       setTimeout(() => this.report(), RESTART_AFTER_MS).unref();
