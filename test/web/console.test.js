@@ -20,7 +20,11 @@ async function newQueue(name, settings = {}, tasks = 0) {
 test('an empty overview teaches the first step, and is JSON only when asked', async () => {
   const { text } = await yard.http.get('/').expect('Content-Type', /html/);
   expect(text).toMatch(/No queues yet[^]*curl http:\S+\/queues/);
-  expect(await json('/')).toMatchObject({ concerns: [], totals: { queued: 0 }, queues: [] });
+  expect(await json('/')).toMatchObject({
+    concerns: [{ level: 'warning', sentence: 'No Disbatch nodes found.' }],
+    totals: { queued: 0 },
+    queues: [],
+  });
 });
 
 test('a queue with work and no threads says so, and its fix works', async () => {

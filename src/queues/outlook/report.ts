@@ -1,7 +1,7 @@
 import type { Context } from '../../database/context.js';
 import { allQueues, type Queue } from '../queue.js';
 import type { QueueSummary } from '../summary.js';
-import { gatherFacts } from './facts.js';
+import { gatherFacts, type Facts } from './facts.js';
 import { forecast, type Forecast } from './forecast.js';
 import type { Reason } from './reason.js';
 import { whyQueueWaits } from './why.js';
@@ -12,13 +12,15 @@ export interface QueueReport extends QueueSummary {
   why: Reason | null;
 }
 
+export function reportOn(facts: Facts): QueueReport {
+  const why = whyQueueWaits(facts);
+  return { ...facts.summary, forecast: forecast(facts, why), why };
+}
+
 /** Reports on the queues given, or on all. */
 export async function reportQueues(context: Context, only?: Queue[]): Promise<QueueReport[]> {
   const all = await gatherFacts(context, only ?? (await allQueues(context)));
-  return all.map((facts) => {
-    const why = whyQueueWaits(facts);
-    return { ...facts.summary, forecast: forecast(facts, why), why };
-  });
+  return all.map(reportOn);
 }
 
 export async function reportQueue(context: Context, queue: Queue): Promise<QueueReport> {

@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import { counted } from '../../common/words.js';
+import type { Results } from '../../monitoring/status.js';
 import type { NodeReport } from '../../nodes/state.js';
 import { reasonSchema } from '../../queues/outlook/reason.js';
 import type { QueueReport } from '../../queues/outlook/report.js';
 
 export const concernSchema = z.object({
   level: z.enum(['warning', 'critical']),
-  subject: z.string(),
+  subject: z.string().optional(),
   path: z.string(),
   sentence: z.string(),
   fix: reasonSchema.shape.fix,
@@ -23,7 +24,9 @@ function ofQueue({ id, name, forecast, why, queued }: QueueReport): Concern[] {
   }
   if (forecast.state !== 'stalled') return [];
   const sentence = why?.sentence ?? 'Its running tasks are taking far longer than usual.';
-  return [{ ...about, level: 'critical', sentence, fix: why?.fix }];
+  // A queue without threads may be being loaded for later.
+  const level = why?.code === 'no_threads' ? 'warning' : 'critical';
+  return [{ ...about, level, sentence, fix: why?.fix }];
 }
 
 function ofNode({ node, state }: NodeReport): Concern[] {
@@ -34,8 +37,29 @@ function ofNode({ node, state }: NodeReport): Concern[] {
   return [{ level: 'warning', subject: String(node.node), path, sentence, fix }];
 }
 
-/** The worst first. What an operator chose, such as a pause, is no concern. */
-export function concernsOf(queues: QueueReport[], nodes: NodeReport[]): Concern[] {
-  const concerns = [...queues.flatMap(ofQueue), ...nodes.flatMap(ofNode)];
+/** Lost nodes are left to `ofNode`, which reports them until they are removed. */
+function ofChecks({ lost_nodes, ...results }: Results): Concern[] {
+  const findings = Object.values(results).flatMap(({ status, message, findings = [] }) =>
+    findings.length > 0 ? findings : [{ status, message, path: undefined }],
+  );
+  return findings
+    .filter(({ status }) => status !== 'OK')
+    .map(({ status, message, path = '/monitoring' }) => ({
+      level: status === 'CRITICAL' ? 'critical' : 'warning',
+      path,
+      sentence: `${message}.`,
+      fix: { label: 'Look', path },
+    }));
+}
+
+/**
+ * The worst first. Trouble with a queue or a node shows at once, with its fix. The monitoring
+ * checks, which wait for their thresholds, add the rest.
+ */
+export function concernsOf(queues: QueueReport[], nodes: NodeReport[], checks: Results): Concern[] {
+  const own = [...queues.flatMap(ofQueue), ...nodes.flatMap(ofNode)];
+  const isNews = (other: Concern): boolean =>
+    !own.some(({ path, level }) => path === other.path && level === 'critical');
+  const concerns = [...own, ...ofChecks(checks).filter(isNews)];
   return concerns.sort((a, b) => Number(b.level === 'critical') - Number(a.level === 'critical'));
 }

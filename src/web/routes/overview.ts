@@ -1,9 +1,11 @@
 import { z } from 'zod';
 import { sum } from '../../common/collections.js';
 import { validate } from '../../common/validate.js';
+import { watchQueues } from '../../monitoring/queue-facts.js';
+import { runChecks } from '../../monitoring/run.js';
 import { reportNodes } from '../../nodes/state.js';
 import { historySchema, rangeSchema, readHistory, readSparks } from '../../queues/history.js';
-import { reportQueues, type QueueReport } from '../../queues/outlook/report.js';
+import { reportOn, type QueueReport } from '../../queues/outlook/report.js';
 import { concernSchema, concernsOf } from '../console/attention.js';
 import { presentNode } from '../console/node-pages.js';
 import { countsReply, nodeReply, queueReply } from '../console/schemas.js';
@@ -30,14 +32,16 @@ function mostTelling(queues: QueueReport[]): QueueReport[] {
 
 async function overview({ context, params, wantsPage }: Call): Promise<Reply> {
   const { range } = validate(input, params);
-  const [queues, nodes, sparks] = await Promise.all([
-    reportQueues(context),
+  const watched = watchQueues(context);
+  const [queues, checks, nodes, sparks] = await Promise.all([
+    watched.then((all) => all.map(reportOn)),
+    runChecks(context, {}, watched),
     reportNodes(context),
     wantsPage && readSparks(context),
   ]);
   const totals = totalsOf(queues);
   const json = {
-    concerns: concernsOf(queues, nodes),
+    concerns: concernsOf(queues, nodes, checks),
     totals,
     queues,
     nodes: nodes.map(presentNode),
