@@ -5,6 +5,7 @@ import { findDocuments, type Query } from '../../database/query.js';
 import { allQueues } from '../../queues/queue.js';
 import { taskJson, tasksJson } from '../present-json.js';
 import { redactionFor } from '../redact.js';
+import { WITHOUT_OUTPUT } from '../search/rows.js';
 import type { Task } from '../task.js';
 import { tasksCsv } from './csv.js';
 
@@ -16,8 +17,6 @@ export const MEDIA_TYPES = {
 export type Format = keyof typeof MEDIA_TYPES;
 
 type Writer = (context: Context, query: Query, options: QueryOptions) => AsyncGenerator<string>;
-
-const NO_OUTPUT = { stdout: false, stderr: false, attempts: false, dotted_params: false };
 
 function find(context: Context, query: Query, options: QueryOptions): AsyncGenerator<Task> {
   return findDocuments(context, query, { ...options, keepId: redactionFor(context).isActive });
@@ -36,7 +35,7 @@ const csv: Writer = async function* (context, query, options) {
   const redaction = redactionFor(context);
   const queues = await allQueues(context);
   async function* shown(): AsyncGenerator<Task> {
-    const tasks = find(context, query, { ...options, fields: NO_OUTPUT });
+    const tasks = find(context, query, { ...options, fields: WITHOUT_OUTPUT });
     for await (const task of tasks) yield redaction.task(task);
   }
   yield* tasksCsv(shown(), new Map(queues.map(({ _id, name }) => [String(_id), name])));

@@ -7,9 +7,13 @@ import { SEARCH_FIELDS } from '../../tasks/search/fields.js';
 import { taskQuery } from '../../tasks/search/filter.js';
 import { searchReply } from '../query.js';
 import type { Call, Reply } from '../route.js';
+import { listPage } from './list.js';
 
 const FORMATS = Object.keys(MEDIA_TYPES) as Format[];
 const format = z.enum(FORMATS, { error: `must be one of ${FORMATS.join(', ')}` }).optional();
+
+/** These ask for the documents themselves, which a browser then gets in place of the list. */
+const RAW_OPTIONS = ['.count', '.fields', '.terse', '.full', '.epoch', '.pretty', '.format'];
 
 export const searchInput = z.looseObject({
   ...Object.fromEntries(SEARCH_FIELDS.map((name) => [name, z.unknown().optional()])),
@@ -23,7 +27,7 @@ function acceptedFormat({ req }: Call): Format {
 }
 
 /** The tasks themselves: JSON, an export, or for a browser their documents on a page. */
-export function documentsReply(call: Call): Promise<Reply> {
+function documentsReply(call: Call): Promise<Reply> {
   const { context, params } = call;
   const named = validate(format, call.options['.format'] || undefined, '.format');
   const chosen = named ?? acceptedFormat(call);
@@ -38,4 +42,9 @@ export function documentsReply(call: Call): Promise<Reply> {
       filename: named && `tasks.${named}`,
     }),
   });
+}
+
+export function searchTasks(call: Call): Promise<Reply> {
+  const isRaw = RAW_OPTIONS.some((name) => call.options[name] && call.options[name] !== '0');
+  return call.wantsPage && !isRaw ? listPage(call) : documentsReply(call);
 }

@@ -1,0 +1,84 @@
+import { ObjectId } from 'mongodb';
+import { isObject, toJson } from '../../common/json.js';
+import type { Context } from '../../database/context.js';
+import type { QueryOptions } from '../../database/query-options.js';
+import { findDocuments, type Query } from '../../database/query.js';
+import { HIDDEN, redactionFor } from '../redact.js';
+import { statusWord } from '../status.js';
+import type { Task } from '../task.js';
+
+const LABEL_LENGTH = 120;
+const SUMMARY_LENGTH = 300;
+
+/** Whatever can be large, apart from the params. */
+export const WITHOUT_OUTPUT = {
+  stdout: false,
+  stderr: false,
+  attempts: false,
+  dotted_params: false,
+};
+
+/** A task in a list: small, whatever the size of its params. */
+export interface Row extends Omit<Task, 'params'> {
+  /** Absent if another program gave it an id of another kind, which no URL can name. */
+  id: string | undefined;
+  state: string;
+  label: string;
+  summary: string;
+}
+
+export interface RowPage {
+  rows: Row[];
+  /** The cursors of the neighbouring pages, where they exist. */
+  newer?: string | undefined;
+  older?: string | undefined;
+}
+
+/** What people know a task by: its first param that is text, or failing that its id. */
+export function labelOf({ _id, params }: Pick<Task, '_id' | 'params'>): string {
+  const values = isObject(params) ? Object.values(params) : [];
+  const text = values.find(
+    (value): value is string => typeof value === 'string' && /\S/.test(value) && value !== HIDDEN,
+  );
+  return String(text ?? _id).slice(0, LABEL_LENGTH);
+}
+
+function toRow(task: Task): Row {
+  const { params, output, ...facts } = task;
+  return {
+    ...facts,
+    id: task._id instanceof ObjectId ? task._id.toHexString() : undefined,
+    state: statusWord(task.status),
+    label: labelOf(task),
+    summary: toJson(params).slice(0, SUMMARY_LENGTH),
+  };
+}
+
+/** One page, newest first. It starts at a cursor, so the last page costs what the first does. */
+export async function findRows(
+  context: Context,
+  query: Query,
+  { after, before, skip }: QueryOptions,
+  size: number,
+): Promise<RowPage> {
+  const descending = !after;
+  const options = { after, before, skip, descending, limit: size + 1, fields: WITHOUT_OUTPUT };
+  const redaction = redactionFor(context);
+  const found: Row[] = [];
+  for await (const task of findDocuments<Task>(context, query, options)) {
+    found.push(toRow(redaction.task(task)));
+  }
+
+  const hasMore = found.length > size;
+  const rows = descending ? found.slice(0, size) : found.slice(0, size).reverse();
+  const hasNewer = descending ? before !== undefined : hasMore;
+  const hasOlder = descending ? hasMore : !after.equals(BEFORE_ALL);
+  return {
+    rows,
+    newer: hasNewer ? rows[0]?.id : undefined,
+    older: hasOlder ? rows.at(-1)?.id : undefined,
+  };
+}
+
+/** The cursor of the oldest page. */
+export const BEFORE_ALL = '0'.repeat(24);

@@ -1,0 +1,86 @@
+import { UserError } from '../../common/errors.js';
+import { readOptions } from '../../database/query-options.js';
+import { withoutBlanks } from '../../database/query-values.js';
+import { allQueues, type Queue } from '../../queues/queue.js';
+import { ACTIONS } from '../../tasks/action-writes.js';
+import { boxText } from '../../tasks/search/box.js';
+import {
+  addTallies,
+  cappedCount,
+  countStates,
+  STATES,
+  type State,
+} from '../../tasks/search/counts.js';
+import { taskQuery, type Search } from '../../tasks/search/filter.js';
+import { BEFORE_ALL, findRows } from '../../tasks/search/rows.js';
+import { readBox } from '../../tasks/search/suggest.js';
+import { allows, STATUS } from '../../tasks/status.js';
+import { explainRefusal, pageSize } from '../query.js';
+import type { Call, Reply } from '../route.js';
+import { query as queryString } from '../templates/text.js';
+
+const view = 'tasks/index';
+
+/** The box shows a queue's name where the URL has its id. */
+function withQueueNames(search: Search, queues: Queue[]): Search {
+  if (search.queue === undefined) return search;
+  const nameOf = (reference: unknown): unknown => {
+    const name = queues.find(({ _id }) => String(_id) === reference)?.name;
+    return typeof name === 'string' ? name : reference;
+  };
+  return { ...search, queue: [search.queue].flat().map(nameOf) };
+}
+
+/** The one state that the search is for, if there is one. The columns follow it. */
+function stateOf({ status, cause }: Search): State | undefined {
+  if (status === undefined && cause !== undefined) return 'failed';
+  return STATES.find((state) => state === status);
+}
+
+async function results(call: Call, search: Search, queues: Queue[]): Promise<object> {
+  const { context } = call;
+  const options = readOptions(call.options);
+  const query = await taskQuery(context, search);
+  const state = stateOf(search);
+  const [page, counts, ofOddStatus] = await Promise.all([
+    findRows(context, query, options, pageSize(options)),
+    countStates(context, search, queues),
+    'status' in search && !state ? cappedCount(context, search) : undefined,
+  ]);
+  const all = addTallies(Object.values(counts));
+  return {
+    ...page,
+    state,
+    counts,
+    all,
+    total: ofOddStatus ?? (state ? counts[state] : all),
+    is_paged: Boolean(options.after ?? options.before),
+    actions: ACTIONS.filter((action) => !state || allows(action, STATUS[state])),
+  };
+}
+
+/** The search page. What is typed in its box arrives as `q`, and becomes fields of the URL. */
+export async function listPage(call: Call): Promise<Reply> {
+  const { q, ...search } = withoutBlanks(call.params);
+  const queues = await allQueues(call.context);
+  const data = {
+    search,
+    queues,
+    queue_names: new Map(queues.map(({ _id, name }) => [String(_id), name])),
+    box: q ?? boxText(withQueueNames(search, queues)),
+    page_size: call.options['.limit'],
+    states: STATES,
+    oldest: BEFORE_ALL,
+  };
+  try {
+    if (typeof q !== 'string') {
+      return { view, data: { ...data, ...(await results(call, search, queues)) } };
+    }
+    const { search: typed, unmatched } = await readBox(call.context, q);
+    if (unmatched !== undefined) return { view, data: { ...data, unmatched } };
+    return { redirect: `/tasks${queryString(search, typed)}` };
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    return { status: error.status, view, data: { ...data, error: explainRefusal(error) } };
+  }
+}

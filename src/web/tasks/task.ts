@@ -1,0 +1,48 @@
+import { ObjectId } from 'mongodb';
+import { isObject } from '../../common/json.js';
+import { whyWaiting } from '../../queues/outlook/why.js';
+import { findQueue } from '../../queues/queue.js';
+import { ACTIONS } from '../../tasks/action-writes.js';
+import { readWindow } from '../../tasks/output/window.js';
+import { attemptsIn, presentTask } from '../../tasks/present.js';
+import { redactionFor } from '../../tasks/redact.js';
+import { getTask } from '../../tasks/search/find.js';
+import { labelOf } from '../../tasks/search/rows.js';
+import { allows, hasEnded, statusWord } from '../../tasks/status.js';
+import { attemptOf, STREAMS } from '../../tasks/task.js';
+import type { Call, Reply } from '../route.js';
+
+const TAIL_BYTES = 8 * 1024;
+
+export async function taskPageOrJson({ context, path, wantsPage }: Call): Promise<Reply> {
+  const stored = await getTask(context, path.id ?? '');
+  const why = await whyWaiting(context, stored);
+  if (!wantsPage) {
+    return { json: { ...presentTask(context, stored), why: why ?? undefined }, pretty: true };
+  }
+
+  const task = redactionFor(context).task(stored);
+  const tails = STREAMS.map(async (stream) => ({
+    stream,
+    ...(await readWindow(context, stored.params, stored[stream], { size: TAIL_BYTES })),
+  }));
+  const [queue, ...logs] = await Promise.all([
+    task.queue instanceof ObjectId ? findQueue(context, task.queue.toHexString()) : undefined,
+    ...tails,
+  ]);
+  const data = {
+    task,
+    id: String(task._id),
+    label: labelOf(task),
+    state: statusWord(task.status),
+    has_ended: hasEnded(task.status),
+    number: attemptOf(task),
+    earlier: attemptsIn(task).slice(0, -1),
+    schedule: isObject(task.schedule) ? task.schedule : undefined,
+    actions: ACTIONS.filter((action) => allows(action, task.status)),
+    queue,
+    why,
+    logs,
+  };
+  return { view: 'tasks/show', data };
+}
