@@ -18,7 +18,10 @@ const BOOLEANS = new Map([
 ]);
 
 function readNumber(text: string): unknown {
-  const digits = text.trim().replace(/^\+/, '');
+  const plainText = text.trim().replace(/^\+/, '');
+  // 12,5 can only be a decimal comma. 1,250 could be either, and is refused.
+  const isGrouped = /^-?[1-9]\d{0,2},\d{3}$/.test(plainText);
+  const digits = isGrouped ? plainText : plainText.replace(',', '.');
   return /^-?\d+(\.\d+)?(e[-+]?\d+)?$/i.test(digits) ? parseNumber(digits) : text;
 }
 
@@ -70,7 +73,8 @@ function checkValue({ name, type, nullable }: Parameter, value: unknown): void {
 
 function readCell({ type }: Parameter, value: unknown): unknown {
   if (typeof value !== 'string') return value;
-  return value === '' ? undefined : TYPES[type].fromText(value);
+  const isEmpty = (type === 'string' ? value : value.trim()) === '';
+  return isEmpty ? undefined : TYPES[type].fromText(value);
 }
 
 /**
@@ -84,7 +88,7 @@ export function applyParameters(declared: Parameter[], params: Params, fromText 
     const { name, direction } = parameter;
     const sent = Object.hasOwn(params, name) ? params[name] : undefined;
     const given = fromText ? readCell(parameter, sent) : sent;
-    delete result[name];
+    if (given === undefined) delete result[name];
     if (direction === 'out') {
       if (given === undefined) continue;
       throw new UserError(`the parameter "${name}" is set by the plugin, and takes no value`);

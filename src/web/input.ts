@@ -26,8 +26,9 @@ const utf8 = new TextDecoder('utf-8', { fatal: true });
 /** As in Disbatch, `;` separates too, and a repeated name makes a list. */
 export function parseFields(text: string): Record<string, unknown> {
   const pairs = text.split(/[&;]/, MAX_FORM_FIELDS + 1);
-  if (pairs.length > MAX_FORM_FIELDS)
+  if (pairs.length > MAX_FORM_FIELDS) {
     throw new TooLarge(`at most ${MAX_FORM_FIELDS} fields are read`);
+  }
   const fields = new Map<string, string[]>();
   for (const [name, value] of new URLSearchParams(pairs.join('&'))) {
     if (name === '__proto__') throw new UserError('the key __proto__ is not allowed');

@@ -1,26 +1,11 @@
 import fc from 'fast-check';
 import { BSON, Long, ObjectId } from 'mongodb';
 import { parseJson, plain, toJson } from '../../src/common/json.js';
+import { insertedOf, queueMaker, TYPED_PLUGIN } from '../support/submissions.js';
 import { useYard } from '../support/yard.js';
 
-const yard = useYard();
-let queues = 0;
-
-async function newQueue() {
-  const name = `queue ${(queues += 1)}`;
-  const { body } = await yard.http.post('/queues').send({ name, plugin: 'demo' }).expect(200);
-  const _id = new ObjectId(body.id.$oid);
-  const tasks = (options) =>
-    yard.mongo.collection('tasks').find({ queue: _id }, options).sort({ _id: 1 }).toArray();
-  const post = (fields) =>
-    yard.http
-      .post('/tasks')
-      .type('json')
-      .send(toJson({ queue: name, ...fields }));
-  return { _id, name, tasks, post };
-}
-
-const insertedOf = ({ body }) => body['MongoDB::InsertManyResult'].inserted;
+const yard = useYard({ plugins: ['demo', TYPED_PLUGIN], query_timeout: '2s' });
+const newQueue = queueMaker(yard);
 const numbered = (count) => Array.from({ length: count }, (_, n) => ({ n }));
 
 describe('a list of params', () => {
@@ -114,5 +99,102 @@ describe('unique_by', () => {
     const second = await queue.post({ params: { a: 1 }, unique_by: ['a'] });
     expect(insertedOf(second)).toEqual(insertedOf(first));
     expect(await queue.tasks()).toHaveLength(1);
+  });
+});
+
+describe('a collection', () => {
+  const typed = {
+    _id: new ObjectId(),
+    long: Long.fromString('9007199254740993'),
+    small_long: Long.fromNumber(1),
+    whole_double: new BSON.Double(2),
+    date: new Date(5),
+    decimal: BSON.Decimal128.fromString('1.10'),
+    pattern: new BSON.BSONRegExp('a++', 'x'),
+    'a.b': 'dotted',
+  };
+  beforeAll(() => yard.mongo.collection('people').insertMany([typed, ...numbered(1100)]));
+  const from = (filter, params) => ({ collection: 'people', filter, params });
+
+  test('fills in document fields with their BSON types, through the spool too', async () => {
+    const queue = await newQueue();
+    const fields = Object.keys(typed).map((name) => [name, `document.${name}`]);
+    const params = { ...Object.fromEntries(fields), absent: 'document.x', same: ['document.n'] };
+    const reply = await queue.post(from({}, params)).expect(200);
+    expect(insertedOf(reply)).toHaveLength(1101);
+    const [first] = await queue.tasks({ promoteValues: false, bsonRegExp: true, limit: 1 });
+    const expected = { ...typed, absent: null, same: ['document.n'] };
+    expect(BSON.serialize(first.params)).toEqual(BSON.serialize(expected));
+  });
+
+  test('takes comparisons and the options of any submission', async () => {
+    const queue = await newQueue();
+    const options = { unique_by: ['n'], priority: 2 };
+    await queue.post({ ...from({ n: { $lt: 2 } }, { n: 'document.n' }), ...options });
+    const { body } = await queue.post({
+      ...from({ n: { $lt: 3 } }, { n: 'document.n' }),
+      ...options,
+    });
+    expect(body).toMatchObject({ created: 1, duplicates: 2 });
+    expect((await queue.tasks()).map(({ priority }) => priority)).toEqual([2, 2, 2]);
+  });
+
+  test.each([
+    ['people', { $where: 'true' }, 'cannot run JavaScript'],
+    ['people', { $or: [{ $expr: { $function: {} } }] }, 'cannot run JavaScript'],
+    ['people', { $bad: 1 }, 'unknown top level operator'],
+    ['system.views', {}, 'internal collection'],
+    ['tasks', {}, 'internal collection'],
+    ['batchyard.audit', {}, 'internal collection'],
+    ['a\0b', {}, ''],
+  ])('refuses %j with %j', async (collection, filter, reason) => {
+    const queue = await newQueue();
+    const { body } = await queue.post({ collection, filter, params: { a: 1 } }).expect(400);
+    expect(body.error).toContain(`Could not iterate on collection ${collection}: `);
+    expect(body.error).toContain(reason);
+  });
+
+  test('gives up on a filter that passes the time limit', async () => {
+    const queue = await newQueue();
+    const slow = { $reduce: { input: { $range: ['$n', 300_000] }, initialValue: 0, in: '$$this' } };
+    const filter = { n: { $gte: 0 }, $expr: { $eq: [slow, -1] } };
+    const { body } = await queue.post(from(filter, { a: 1 })).expect(400);
+    expect(body.error).toMatch(/^Could not iterate on collection people: .*time limit/);
+  });
+});
+
+describe('the forms', () => {
+  const send = (fields) => yard.http.post('/tasks').accept('text/html').type('form').send(fields);
+
+  test("one is built from the plugin's parameters, and reads their types", async () => {
+    const queue = await newQueue('typed');
+    const page = await yard.http.get(`/tasks/new?queue=${queue._id}`).accept('text/html');
+    expect(page.text).toContain('name="params.user_id"');
+    const typed = { 'params.user_id': '007', 'params.size': '12', 'params.ratio': '' };
+    const fields = { form: 'fields', queue: queue.name, run_at_utc: '2999-01-01T10:00', ...typed };
+    const { headers } = await send(fields).expect(303);
+    const [task] = await queue.tasks();
+    expect(headers.location).toBe(`/tasks/${task._id}`);
+    expect(task.params).toEqual({ user_id: '007', size: 12, dry: false });
+    expect(task.run_at).toEqual(new Date('2999-01-01T10:00Z'));
+  });
+
+  test('a refused one keeps what was typed', async () => {
+    const queue = await newQueue();
+    const { text } = await send({ form: 'json', queue: queue.name, params: '{<b>' }).expect(400);
+    expect(text).toContain('params: invalid JSON');
+    expect(text).toContain('{&lt;b&gt;</textarea>');
+  });
+
+  test('a clone starts from the task, and keeps the types of what is not edited', async () => {
+    const queue = await newQueue();
+    const params = { owner: new ObjectId(), at: new Date(7), n: 1 };
+    const original = { queue: new ObjectId(), status: 2, params };
+    const clone = String((await yard.mongo.collection('tasks').insertOne(original)).insertedId);
+    const page = await yard.http.get(`/tasks/new?clone=${clone}`).accept('text/html').expect(200);
+    expect(page.text).toContain(String(params.owner));
+    const edited = toJson({ ...params, n: 2 });
+    await send({ form: 'json', clone, queue: queue.name, params: edited }).expect(303);
+    expect((await queue.tasks())[0].params).toEqual({ ...params, n: 2 });
   });
 });

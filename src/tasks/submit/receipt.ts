@@ -5,11 +5,14 @@ import { taskId } from '../ids.js';
 export class Receipt {
   /** Rows left out because `unique_by` found their task. */
   duplicates = 0;
+  /** Rows dealt with so far. */
+  rowsDone = 0;
   private readonly isDuplicate: Uint8Array;
   /** Rows that completed an earlier, interrupted submission, and so have its ids. */
   private readonly earlierIds = new Map<number, ObjectId>();
 
   constructor(
+    readonly queue: ObjectId,
     readonly batch: ObjectId,
     readonly rows: number,
   ) {

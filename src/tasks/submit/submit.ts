@@ -1,20 +1,19 @@
 import { z } from 'zod';
 import { recordChange } from '../../audit/record.js';
-import { messageOf, TooLarge, Unavailable, UserError } from '../../common/errors.js';
+import { messageOf, Unavailable } from '../../common/errors.js';
 import { instant, integer, removable } from '../../common/validate.js';
 import type { Context } from '../../database/context.js';
 import { isOutage, outlastOutage } from '../../database/outage.js';
-import { findPlugin, queueCollection, type Queue } from '../../queues/queue.js';
+import { queueCollection, type Queue } from '../../queues/queue.js';
 import { newBatchId, taskId } from '../ids.js';
-import { applyParameters } from '../parameters.js';
-import { checkValues } from '../params.js';
-import type { Params } from '../task.js';
 import { insertTasks, type NewTask } from './insert.js';
 import { Load, type Chunk } from './load.js';
 import { Receipt } from './receipt.js';
-import { storedAlready, takeKeys, uniqueKey } from './unique.js';
+import { checkRows, stopIfGivenUp, type RowSource } from './rows.js';
+import { storedAlready, takeKeys } from './unique.js';
 
-export const MAX_ROWS = 10_000_000;
+export type { Row } from './rows.js';
+
 const MAX_PRIORITY = 1_000_000;
 const INSERTS_IN_FLIGHT = 3;
 /** A load that has begun waits this long for an outage to end; a single insert, only briefly. */
@@ -39,34 +38,9 @@ export const submitOptions = z
   })
   .partial();
 
-export interface Row {
-  params: Params;
-  /** Where it stands in a file, for naming it in an error. */
-  line?: number;
-}
-
-export interface Submission extends z.output<typeof submitOptions> {
-  queue: Queue;
-  rows: Iterable<Row> | AsyncIterable<Row>;
-  /** The values are cells or form fields, to be read as the types that the plugin declares. */
-  fromText?: boolean;
-}
-
-async function checkRows(context: Context, submission: Submission, load: Load): Promise<void> {
-  const { queue, unique_by, fromText } = submission;
-  const declared = findPlugin(context, queue.plugin)?.parameters ?? [];
-  for await (const { params, line } of submission.rows) {
-    if (load.count >= MAX_ROWS) throw new TooLarge(`a submission holds at most ${MAX_ROWS} tasks`);
-    try {
-      const { values, bytes } = checkValues(applyParameters(declared, params, fromText));
-      const unique_key = unique_by?.length ? uniqueKey(queue._id, unique_by, values) : undefined;
-      load.add({ params: values, unique_key }, bytes);
-    } catch (error) {
-      const where = line === undefined ? `task ${load.count + 1}` : `line ${line}`;
-      if (error instanceof UserError) error.message = `${where}: ${error.message}`;
-      throw error;
-    }
-  }
+export interface Submission extends RowSource, z.output<typeof submitOptions> {
+  /** Called when every row has passed, before the first is stored. It may still refuse. */
+  onChecked?: (receipt: Receipt) => Promise<void>;
 }
 
 async function insertChunk(
@@ -99,8 +73,12 @@ async function insertChunk(
   });
 }
 
-async function insertLoad(context: Context, submission: Submission, load: Load): Promise<Receipt> {
-  const receipt = new Receipt(newBatchId(context.clock.now()), load.count);
+async function insertLoad(
+  context: Context,
+  submission: Submission,
+  load: Load,
+  receipt: Receipt,
+): Promise<void> {
   const patienceMs = load.isLarge ? PATIENCE_MS.large : PATIENCE_MS.small;
   const chunks = load.chunks();
   const insertRest = async (): Promise<void> => {
@@ -109,13 +87,14 @@ async function insertLoad(context: Context, submission: Submission, load: Load):
         (isRepeat) => insertChunk(context, submission, chunk, receipt, isRepeat),
         patienceMs,
       );
+      receipt.rowsDone += chunk.rows.length;
     }
   };
   // Of rows that share a key the first must win, so those go in order.
   const isParallel = load.isLarge && !submission.unique_by?.length;
   const lanes = Array.from({ length: isParallel ? INSERTS_IN_FLIGHT : 1 }, insertRest);
   const failure = (await Promise.allSettled(lanes)).find((lane) => lane.status === 'rejected');
-  if (!failure) return receipt;
+  if (!failure) return;
   if (!isOutage(failure.reason)) throw failure.reason;
 
   const batch = receipt.batch.toHexString();
@@ -132,16 +111,18 @@ async function notePriorities(context: Context, { _id }: Queue): Promise<void> {
 
 /** Makes one task per row. Every row is checked before the first is stored. */
 export async function submitTasks(context: Context, submission: Submission): Promise<Receipt> {
-  const { queue, rows, fromText, ...options } = submission;
+  const { queue, rows, fromText, onChecked, ...options } = submission;
   const { caller } = context;
   const load = new Load();
   try {
-    await checkRows(context, submission, load);
+    await checkRows(context, submission, (row, bytes) => load.add(row, bytes));
     if (options.priority && !queue.has_priorities) await notePriorities(context, queue);
-    if (caller?.hasLeft) throw new Unavailable('the request was given up; nothing was queued');
+    stopIfGivenUp(context);
     if (caller) caller.mustWait = load.isLarge;
 
-    const receipt = await insertLoad(context, submission, load);
+    const receipt = new Receipt(queue._id, newBatchId(context.clock.now()), load.count);
+    await onChecked?.(receipt);
+    await insertLoad(context, submission, load, receipt);
     const { batch, created, duplicates } = receipt;
     const after = { batch, created, duplicates, ...options };
     const change = { action: 'tasks.submit', subject: String(queue.name), after };

@@ -5,6 +5,7 @@ import { isObject, toJson } from '../../common/json.js';
 import type { Context } from '../../database/context.js';
 import { PREFIX } from '../../database/database.js';
 import { batchOf } from '../ids.js';
+import { paramAt } from '../param-path.js';
 import { taskCollection, type Params, type Task } from '../task.js';
 import { duplicatesOf, type NewTask } from './insert.js';
 
@@ -17,14 +18,6 @@ function keyCollection({ db }: Context): Collection<UniqueKey> {
   return db.collection(`${PREFIX}unique`);
 }
 
-/** The value of the param called `name`, or else of the nested one that its dots lead to. */
-function valueOf(params: unknown, name: string): unknown {
-  if (!isObject(params)) return undefined;
-  if (Object.hasOwn(params, name)) return params[name];
-  const [first = '', ...rest] = name.split('.');
-  return rest.length > 0 ? valueOf(params[first], rest.join('.')) : undefined;
-}
-
 function inKeyOrder(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(inKeyOrder);
   if (!isObject(value)) return value;
@@ -34,7 +27,7 @@ function inKeyOrder(value: unknown): unknown {
 
 export function uniqueKey(queue: ObjectId, fields: string[], params: Params): string {
   const values = fields.toSorted().map((field) => {
-    const value = valueOf(params, field);
+    const value = paramAt(params, field);
     if (value === undefined) throw new UserError(`unique_by names "${field}", which is missing`);
     return [field, inKeyOrder(value)];
   });

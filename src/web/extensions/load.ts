@@ -1,5 +1,14 @@
+import { dirname, resolve } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { Router } from 'express';
+import { z } from 'zod';
+import { messageOf, UserError } from '../../common/errors.js';
+import { validate } from '../../common/validate.js';
 import type { Context } from '../../database/context.js';
 import type { MenuEntry, Route } from '../route.js';
+import { TOOLS, type Batchyard, type Extension } from './interface.js';
+import * as legacyTasks from './legacy-tasks.js';
+import { isPerlExtension, LEGACY_FILES, LEGACY_TASKS, resolveModule } from './resolve.js';
 
 /** What the extensions add. `views` and `files` are directories. */
 export interface Additions {
@@ -9,6 +18,64 @@ export interface Additions {
   files: string[];
 }
 
-export function loadExtensions(_context: Context): Promise<Additions> {
-  return Promise.resolve({ routes: [], menu: [], views: [], files: [] });
+const path = z.string().startsWith('/', { error: 'must begin with /' });
+const menuShape = z.object({ label: z.string().min(1), path });
+const routeShape = z.object({
+  method: z.enum(['GET', 'POST', 'PATCH', 'PUT', 'DELETE']),
+  path,
+  handle: z.custom((value) => typeof value === 'function', { error: 'must be a function' }),
+});
+
+function interfaceFor(context: Context, home: string, added: Additions): Batchyard {
+  const folder = (directory: string | URL): string =>
+    typeof directory === 'string' ? resolve(home, directory) : fileURLToPath(directory);
+  return {
+    ...TOOLS,
+    context,
+    addRoute(route) {
+      validate(routeShape, route, 'the route');
+      // Express would find a malformed path later, when the extension can no longer be named.
+      Router().route(route.path);
+      added.routes.push({ ...route, summary: route.summary ?? route.path });
+    },
+    addMenuEntry: (entry) => void added.menu.push(validate(menuShape, entry, 'the menu entry')),
+    addViews: (directory) => void added.views.push(folder(directory)),
+    addFiles: (directory) => void added.files.push(folder(directory)),
+  };
+}
+
+async function start(
+  context: Context,
+  name: string,
+  args: unknown,
+  added: Additions,
+): Promise<void> {
+  const { directory } = context.config;
+  if (name === LEGACY_FILES) return;
+  if (name === LEGACY_TASKS) return legacyTasks.init(interfaceFor(context, directory, added));
+
+  const file = resolveModule(name, directory);
+  const module = (await import(pathToFileURL(file).href)) as Extension & { default?: Extension };
+  const extension = module.init ? module : module.default;
+  if (!extension?.init) context.log.warn(`the extension ${name} exports no init function`);
+  await extension?.init?.(interfaceFor(context, dirname(file), added), args);
+}
+
+/** Starts the config's `web_extensions`, in order. */
+export async function loadExtensions(context: Context): Promise<Additions> {
+  const added: Additions = { routes: [], menu: [], views: [], files: [] };
+  for (const [name, args] of Object.entries(context.config.web_extensions)) {
+    // Disbatch's config must work as it is, so this is no reason to refuse to start.
+    if (isPerlExtension(name)) {
+      context.log.warn(`the extension ${name} is Perl and cannot load; its routes are left out`);
+      continue;
+    }
+    try {
+      await start(context, name, args, added);
+    } catch (error) {
+      const [reason] = messageOf(error).split('\nRequire stack');
+      throw new UserError(`cannot load the extension ${name}: ${reason}`);
+    }
+  }
+  return added;
 }

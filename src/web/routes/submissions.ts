@@ -1,16 +1,55 @@
-import type { Route } from '../route.js';
+import { UserError } from '../../common/errors.js';
+import { readInput } from '../input.js';
+import type { Call, Reply, Route } from '../route.js';
+import { FILE_TYPES, sendsFile } from '../submissions/file-body.js';
+import { submitFile } from '../submissions/file-request.js';
+import { formQuery, formReply, submitForm, submitPage } from '../submissions/form.js';
 import { receiptReply, receiptSchema } from '../submissions/reply.js';
-import { submissionSchema, submitRequest } from '../submissions/request.js';
+import { queueNamed, submissionSchema, submitRequest } from '../submissions/request.js';
+import { batchRoutes } from './batches.js';
+import { uploadRoutes } from './uploads.js';
+
+const TYPE_HINT = 'set Content-Type to application/json, text/csv or application/x-ndjson';
+
+async function submit(call: Call): Promise<Reply> {
+  const { context, req, res, params: query, options } = call;
+  if (sendsFile(req)) return submitFile(call);
+
+  Object.assign(call, await readInput(req, res));
+  call.options = { ...options, ...call.options };
+  const { source, body, params } = call;
+  if (source === 'json') {
+    // A bare list has nowhere but the query string to name its queue.
+    const fields = Array.isArray(body) ? { ...query, params: body } : params;
+    return receiptReply(call, await submitRequest(context, fields));
+  }
+  if (params.form !== undefined) return receiptReply(call, await submitForm(context, params));
+  await queueNamed(context, params.queue ?? query.queue);
+  throw new UserError('invalid parameters passed', { hint: TYPE_HINT });
+}
 
 export const submissionRoutes: Route[] = [
   {
+    method: 'GET',
+    path: '/tasks/new',
+    summary: "The forms that create tasks, and the parameters of a queue's plugin",
+    access: 'operator',
+    input: formQuery,
+    reply: formReply,
+    handle: submitPage,
+  },
+  {
     method: 'POST',
     path: '/tasks',
-    summary: 'Create tasks from a list or a collection',
+    summary: 'Create tasks from a list, a collection, or a CSV or JSON Lines file',
     input: submissionSchema,
     reply: receiptSchema,
-    async handle({ context, params, wantsPage }) {
-      return receiptReply(await submitRequest(context, params), wantsPage);
-    },
+    consumes: FILE_TYPES,
+    example: { queue: 'demo', params: [{ print: 'hello' }] },
+    readsOwnBody: true,
+    handle: submit,
+    form: submitPage,
   },
+  ...uploadRoutes,
+  ...batchRoutes,
 ];

@@ -1,7 +1,9 @@
 import { z } from 'zod';
+import { readOptions } from '../../database/query-options.js';
 import type { Receipt } from '../../tasks/submit/receipt.js';
 import { NO_WRITE_ERRORS } from '../envelopes.js';
-import type { Reply } from '../route.js';
+import type { Call, Reply } from '../route.js';
+import { oid } from '../schemas.js';
 import { count } from '../templates/numbers.js';
 
 const ENVELOPE = 'MongoDB::InsertManyResult';
@@ -10,23 +12,23 @@ const IDS_PER_PIECE = 1000;
 export const receiptSchema = z.object({
   [ENVELOPE]: z.object({
     acknowledged: z.literal(1),
-    inserted: z.array(z.object({ _id: z.object({ $oid: z.string() }), index: z.int() })),
+    inserted: z.array(z.object({ _id: oid, index: z.int() })),
     write_concern_errors: z.array(z.unknown()),
     write_errors: z.array(z.unknown()),
   }),
   batch: z.string(),
   created: z.int(),
   duplicates: z.int(),
+  read_as: z.looseObject({ charset: z.string() }).optional().describe('How a file was read'),
+  loaded_before: z.array(z.string()).optional().describe('Earlier batches from the same file'),
 });
 
 export const NOTHING_INSERTED = {
   [ENVELOPE]: { acknowledged: 1, inserted: [], ...NO_WRITE_ERRORS },
 };
 
-/** The envelope as text, with the ids written into its first list, `inserted`. */
-function* receiptText(receipt: Receipt): Generator<string> {
-  const { batch, created, duplicates } = receipt;
-  const frame = JSON.stringify({ ...NOTHING_INSERTED, batch, created, duplicates });
+/** `frame` with the ids written into its first list, `inserted`. */
+function* withIds(frame: string, receipt: Receipt): Generator<string> {
   const gap = frame.indexOf(']');
   let text = frame.slice(0, gap);
   let written = 0;
@@ -40,21 +42,27 @@ function* receiptText(receipt: Receipt): Generator<string> {
   yield text + frame.slice(gap);
 }
 
-function noticeOf({ created, duplicates }: Receipt): string {
+export function noticeOf({ created, duplicates }: Receipt): string {
   const queued = `Queued ${count(created, 'task')}.`;
   if (duplicates === 0) return queued;
   return `${queued} Left out ${count(duplicates, 'row')} that the queue already had.`;
 }
 
-/** Disbatch's answer for a program; for a browser, the way to what was made. */
-export function receiptReply(receipt: Receipt, wantsPage: boolean): Reply {
-  if (wantsPage) {
-    const [first] = receipt.inserted();
-    const isSingle = first && receipt.rows === 1;
-    const redirect = isSingle ? `/tasks/${String(first._id)}` : `/batches/${String(receipt.batch)}`;
-    return { redirect, notice: noticeOf(receipt) };
-  }
-  const pieces = receiptText(receipt);
-  const body = receipt.created < IDS_PER_PIECE ? [...pieces].join('') : pieces;
+/** Where a browser goes to see what was made. */
+function pathTo(receipt: Receipt): string {
+  const [first] = receipt.inserted();
+  if (!first) return `/queues/${String(receipt.queue)}`;
+  return receipt.rows === 1 ? `/tasks/${String(first._id)}` : `/batches/${String(receipt.batch)}`;
+}
+
+/** Disbatch's answer, with our own fields and `extras` after it. `.terse` leaves the ids out. */
+export function receiptReply(call: Call, receipt: Receipt, extras: object = {}): Reply {
+  const { batch, created, duplicates } = receipt;
+  if (call.wantsPage) return { redirect: pathTo(receipt), notice: noticeOf(receipt) };
+  const json = { ...NOTHING_INSERTED, batch: String(batch), created, duplicates, ...extras };
+  const terse = call.options['.terse'];
+  if (terse !== undefined && readOptions({ '.terse': terse }).terse) return { json };
+  const pieces = withIds(JSON.stringify(json), receipt);
+  const body = created < IDS_PER_PIECE ? [...pieces].join('') : pieces;
   return { content: { type: 'application/json; charset=utf-8', body } };
 }

@@ -4,6 +4,7 @@ import { isObject } from '../../common/json.js';
 import { validate } from '../../common/validate.js';
 import type { Context } from '../../database/context.js';
 import { findQueue, type Queue } from '../../queues/queue.js';
+import { collectionRows } from '../../tasks/submit/collection.js';
 import type { Receipt } from '../../tasks/submit/receipt.js';
 import { submitOptions, submitTasks, type Submission } from '../../tasks/submit/submit.js';
 import type { Params } from '../../tasks/task.js';
@@ -51,7 +52,7 @@ function rowsOf(context: Context, { params, collection, filter }: Params): Submi
   if (typeof collection !== 'string' || collection === '') {
     throw new UserError("'collection' required and must be a scalar (string)'");
   }
-  throw new UserError(`Could not iterate on collection ${collection} of ${context.db.name}`);
+  return collectionRows(context, { collection, filter, template: params });
 }
 
 /** Makes the tasks that a JSON request describes: from a list, one object, or a collection. */
@@ -64,4 +65,10 @@ export async function submitRequest(context: Context, fields: Params): Promise<R
 
   const hint = 'no document of that collection matches the filter';
   throw new UserError('Unknown error', { ...NOTHING_INSERTED, hint });
+}
+
+/** A browser's time field knows no zone, so ours are named and labelled as UTC. */
+export function withUtcTime({ run_at_utc, ...fields }: Params): Params {
+  if (typeof run_at_utc !== 'string' || run_at_utc === '') return fields;
+  return { ...fields, run_at: run_at_utc.replace(/(T\d\d:\d\d)$/, '$1:00') + 'Z' };
 }

@@ -1,0 +1,51 @@
+import type { Collection, ObjectId } from 'mongodb';
+import type { Context } from '../../database/context.js';
+import { PREFIX } from '../../database/database.js';
+import type { FileFacts } from './file.js';
+
+/** A load that has said nothing for this long has lost its process. */
+const SILENT_MS = 30_000;
+
+/** What is kept about a batch that came from a file. */
+export interface FileBatch {
+  _id: ObjectId;
+  queue: ObjectId;
+  file: FileFacts;
+  sha256: string;
+  by?: string | undefined;
+  rows: number;
+  /** The rows that have been dealt with, duplicates included. */
+  rows_done: number;
+  duplicates: number;
+  updated_at: Date;
+  /** Why the load stopped early. */
+  error?: string | undefined;
+}
+
+export function batchCollection({ db }: Context): Collection<FileBatch> {
+  return db.collection(`${PREFIX}batches`);
+}
+
+export function loadState(
+  context: Context,
+  batch: FileBatch,
+): 'loaded' | 'loading' | 'interrupted' {
+  if (batch.rows_done === batch.rows) return 'loaded';
+  const isSilent = context.clock.now().getTime() - batch.updated_at.getTime() > SILENT_MS;
+  return batch.error || isSilent ? 'interrupted' : 'loading';
+}
+
+/** The latest batches that were loaded from a file with the same bytes. */
+export function earlierLoads(context: Context, { sha256 }: FileFacts): Promise<FileBatch[]> {
+  return batchCollection(context).find({ sha256 }).sort({ _id: -1 }).limit(5).toArray();
+}
+
+/** Newest first. */
+export function listBatches(
+  context: Context,
+  limit: number,
+  before?: ObjectId,
+): Promise<FileBatch[]> {
+  const filter = before ? { _id: { $lt: before } } : {};
+  return batchCollection(context).find(filter).sort({ _id: -1 }).limit(limit).toArray();
+}

@@ -1,0 +1,81 @@
+import { Forbidden, NotFound, UserError } from '../../common/errors.js';
+import { validate } from '../../common/validate.js';
+import type { Context } from '../../database/context.js';
+import { blameQuery, checkFilter } from '../../database/query-safety.js';
+import { buildQuery, countDocuments, findDocuments } from '../../database/query.js';
+import { createQueue, deleteQueue, updateQueue } from '../../queues/changes.js';
+import { findQueue, getQueue } from '../../queues/queue.js';
+import { listQueues, summarizeQueue } from '../../queues/summary.js';
+import { readOutput } from '../../tasks/output/read.js';
+import { tasksJson } from '../../tasks/present-json.js';
+import { presentTask } from '../../tasks/present.js';
+import { redactionFor } from '../../tasks/redact.js';
+import { actOnSearch } from '../../tasks/search/act.js';
+import { taskQuery } from '../../tasks/search/filter.js';
+import { getTask } from '../../tasks/search/find.js';
+import { submitTasks } from '../../tasks/submit/submit.js';
+import { readInput } from '../input.js';
+import { queryReply } from '../query.js';
+import { respond } from '../respond.js';
+import type { Call, MenuEntry, Reply, Route } from '../route.js';
+import { receiptReply } from '../submissions/reply.js';
+import { submitRequest } from '../submissions/request.js';
+
+export type { Call, MenuEntry, Reply, Route };
+
+/** The functions that the built-in routes call. Give them a call's `context`, which knows the user. */
+const domain = {
+  listQueues,
+  findQueue,
+  getQueue,
+  summarizeQueue,
+  createQueue,
+  updateQueue,
+  deleteQueue,
+  submitTasks,
+  getTask,
+  taskQuery,
+  buildQuery,
+  findDocuments,
+  countDocuments,
+  actOnSearch,
+  presentTask,
+  tasksJson,
+  readOutput,
+  redactionFor,
+};
+
+export const TOOLS = {
+  domain,
+  /** Thrown from a route, each is reported with its message: as 400, 403 and 404. */
+  errors: { UserError, Forbidden, NotFound },
+  /** The index-checked search of any collection, as JSON or as a page with a form. */
+  query: queryReply,
+  /** Does what `POST /tasks` does with these JSON fields. */
+  submit: async (call: Call, fields: Record<string, unknown>): Promise<Reply> =>
+    receiptReply(call, await submitRequest(call.context, fields)),
+  /** The parameter parser. A route needs it only with `readsOwnBody`. */
+  parseParams: readInput,
+  /** The responder. A route that returns its reply has no need to call it. */
+  respond,
+  validate,
+  checkFilter,
+  blameQuery,
+};
+
+/** What an extension's `init` is given. */
+export interface Batchyard extends Readonly<typeof TOOLS> {
+  /** The config, the database, the clock and the log. */
+  readonly context: Context;
+  addRoute(route: Route): void;
+  addMenuEntry(entry: MenuEntry): void;
+  /** A folder of Nunjucks templates. A relative path starts at the extension's module. */
+  addViews(directory: string | URL): void;
+  /** A folder of files to serve as they are. */
+  addFiles(directory: string | URL): void;
+}
+
+/** A module named in `web_extensions`. */
+export interface Extension<Args = unknown> {
+  init?(batchyard: Batchyard, args: Args): void | Promise<void>;
+}

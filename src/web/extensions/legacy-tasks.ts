@@ -1,0 +1,114 @@
+import { ObjectId, type Document } from 'mongodb';
+import { z } from 'zod';
+import type { Batchyard, Call, Reply } from './interface.js';
+
+// Disbatch::Web::Tasks: the task routes of Disbatch 4.0. It uses only what any extension is given.
+
+const MAX_LIMIT = 100;
+const OFF: unknown[] = [0, '0', '', false, null];
+
+const count = z.coerce.number().int().min(0, { error: 'must not be negative' });
+const toggle = z.unknown().transform((value) => !OFF.includes(value));
+const fields = z.record(z.string(), z.unknown());
+const direction = z.union([z.literal(1), z.literal(-1)], { error: 'must be 1 or -1' });
+
+const searchSchema = z.object({
+  filter: fields.optional(),
+  options: z
+    .object({
+      limit: count.optional(),
+      skip: count.optional(),
+      sort: z.record(z.string(), direction).optional(),
+      projection: fields.optional(),
+    })
+    .optional(),
+  count: toggle.optional(),
+  terse: toggle.optional(),
+  pretty: toggle.optional(),
+});
+
+const isFields = (value: unknown): value is Document => fields.safeParse(value).success;
+
+/** A filter's values as they are stored: ids for `{"$oid": ...}` and `queue`, dates for times. */
+function stored(batchyard: Batchyard, value: unknown, field = ''): unknown {
+  if (Array.isArray(value)) return value.map((item) => stored(batchyard, item, field));
+  const id: unknown = isFields(value) ? value.$oid : field === 'queue' ? value : undefined;
+  if (typeof id === 'string') {
+    if (/^[0-9a-f]{24}$/i.test(id)) return new ObjectId(id);
+    throw new batchyard.errors.UserError(
+      `Bad OID passed: "${id.slice(0, 100)}" is not 24 hex digits`,
+    );
+  }
+  if (typeof value === 'number' && ['ctime', 'mtime'].includes(field)) return new Date(value);
+  if (!isFields(value)) return value;
+  const entries = Object.entries(value).map(([key, member]) => {
+    const isComparison = /^\$(eq|ne|gte?|lte?|n?in|not)$/.test(key);
+    return [key, stored(batchyard, member, isComparison ? field : key)];
+  });
+  return Object.fromEntries(entries);
+}
+
+async function search(batchyard: Batchyard, { context, params }: Call): Promise<Reply> {
+  const { UserError, Forbidden } = batchyard.errors;
+  if (!isFields(params.filter ?? {}) || !isFields(params.options ?? {})) {
+    throw new UserError('filter and options must be name/value objects');
+  }
+  if (batchyard.domain.redactionFor(context).isActive) {
+    throw new Forbidden('params are redacted for a viewer; search with GET /tasks');
+  }
+  const given = Object.entries(params).filter(([, value]) => value !== null);
+  const request = batchyard.validate(searchSchema, Object.fromEntries(given));
+  const { options = {}, terse = true, pretty } = request;
+  const { limit = MAX_LIMIT, sort = { _id: 1 }, skip, projection } = options;
+  if (limit > MAX_LIMIT) throw new UserError(`limit cannot exceed ${MAX_LIMIT}`);
+  batchyard.checkFilter([request.filter, projection]);
+
+  const filter = stored(batchyard, request.filter ?? {}) as Document;
+  const tasks = context.db.collection('tasks');
+  const maxTimeMS = context.config.query_timeout;
+  const refuse = (error: unknown): never => {
+    if (batchyard.blameQuery(error) === error) throw error;
+    throw new UserError(`MongoDB::DatabaseError: ${(error as Error).message}`);
+  };
+  if (request.count) {
+    return {
+      json: { count: await tasks.countDocuments(filter, { maxTimeMS }).catch(refuse) },
+      pretty,
+    };
+  }
+  const found = tasks.find(filter, { limit, skip, sort, projection, maxTimeMS, bsonRegExp: true });
+  await found.hasNext().catch(refuse);
+  const body = batchyard.domain.tasksJson(context, found, {
+    terse,
+    full: !terse,
+    epoch: true,
+    pretty,
+  });
+  return { content: { type: 'application/json; charset=utf-8', body } };
+}
+
+export function init(batchyard: Batchyard): void {
+  batchyard.addRoute({
+    method: 'POST',
+    path: '/tasks/search',
+    summary: 'Search tasks with a MongoDB filter (Disbatch 4.0)',
+    access: 'viewer',
+    input: searchSchema,
+    handle: (call) => search(batchyard, call),
+  });
+  batchyard.addRoute({
+    method: 'POST',
+    path: '/tasks/:queue',
+    summary: 'Create tasks from a list (Disbatch 4.0)',
+    handle(call) {
+      const sent = Array.isArray(call.body) ? { params: call.body } : call.params;
+      return batchyard.submit(call, { ...sent, queue: call.path.queue });
+    },
+  });
+  batchyard.addRoute({
+    method: 'POST',
+    path: '/tasks/:queue/*collection',
+    summary: 'Create tasks from a collection (Disbatch 4.0)',
+    handle: (call) => batchyard.submit(call, { ...call.params, ...call.path }),
+  });
+}

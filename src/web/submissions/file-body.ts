@@ -1,0 +1,94 @@
+import { MIMEType } from 'node:util';
+import busboy from 'busboy';
+import type { Request } from 'express';
+import { messageOf, UserError } from '../../common/errors.js';
+import { checkFileSize, receiveFile, type Format, type RowFile } from '../../tasks/files/file.js';
+import type { Call } from '../route.js';
+
+const MULTIPART = 'multipart/form-data';
+const FORMAT_OF_TYPE: Record<string, Format> = {
+  'text/csv': 'csv',
+  'text/tab-separated-values': 'csv',
+  'application/x-ndjson': 'jsonl',
+  'application/ndjson': 'jsonl',
+  'application/jsonl': 'jsonl',
+};
+
+export const FILE_TYPES = ['text/csv', 'application/x-ndjson', MULTIPART];
+
+function mediaTypeOf(req: Request): string {
+  return req.get('content-type')?.split(';', 1)[0]?.trim().toLowerCase() ?? '';
+}
+
+export function sendsFile(req: Request): boolean {
+  const type = mediaTypeOf(req);
+  return type === MULTIPART || Object.hasOwn(FORMAT_OF_TYPE, type);
+}
+
+function receiveBody({ req, params }: Call): Promise<RowFile> {
+  const { essence, params: typeParams } = new MIMEType(req.get('content-type') as string);
+  const charset = typeParams.get('charset');
+  if (charset) params.charset ??= charset;
+  const format = FORMAT_OF_TYPE[essence] as Format;
+  const name = typeof params.filename === 'string' ? params.filename : `upload.${format}`;
+  // The connection must outlive a refusal, to carry it.
+  return receiveFile(name, format, req.iterator({ destroyOnReturn: false }));
+}
+
+/** Browsers label files by guesswork, so the name decides. */
+function formatOfPart({ filename = '', mimeType }: busboy.FileInfo): Format {
+  return /\.(jsonl|ndjson|json)$/i.test(filename) ? 'jsonl' : (FORMAT_OF_TYPE[mimeType] ?? 'csv');
+}
+
+async function receiveMultipart({ req, params, options }: Call): Promise<RowFile> {
+  let file: Promise<RowFile> | undefined;
+  try {
+    await new Promise((resolve, reject) => {
+      const limits = { files: 1, fields: 20, fieldSize: 2 ** 16 };
+      const parser = busboy({ headers: req.headers, defParamCharset: 'utf8', limits });
+      parser.on(
+        'field',
+        (name, value) => ((name.startsWith('.') ? options : params)[name] = value),
+      );
+      parser.on('file', (_name, bytes, info) => {
+        file = receiveFile(info.filename ?? '', formatOfPart(info), bytes);
+        file.catch(reject);
+      });
+      parser.on('filesLimit', () => reject(new UserError('send one file at a time')));
+      parser.on('error', reject).on('close', resolve);
+      req.on('error', (error) => parser.destroy(error)).pipe(parser);
+    });
+  } catch (error) {
+    void file?.then(
+      ({ spool }) => spool.close(),
+      () => undefined,
+    );
+    req.unpipe();
+    throw error instanceof UserError ? error : new UserError(`bad upload: ${messageOf(error)}`);
+  }
+  if (!file) throw new UserError('choose a file');
+  return file;
+}
+
+/** Does `work` with the file that a request carries. A multipart form's fields join its params. */
+export async function withSentFile<Result>(
+  call: Call,
+  work: (file: RowFile) => Promise<Result>,
+): Promise<Result> {
+  const { req } = call;
+  if (!sendsFile(req)) throw new UserError(`send the file as ${FILE_TYPES.join(' or ')}`);
+  if ((req.get('content-encoding') ?? 'identity') !== 'identity') {
+    throw new UserError('send the file uncompressed');
+  }
+  checkFileSize(Number(req.get('content-length')));
+  const receive = mediaTypeOf(req) === MULTIPART ? receiveMultipart : receiveBody;
+  const file = await receive(call).catch((error: unknown) => {
+    req.resume();
+    throw req.errored ? new UserError('the upload was cut off; nothing was queued') : error;
+  });
+  try {
+    return await work(file);
+  } finally {
+    file.spool.close();
+  }
+}
