@@ -1,4 +1,6 @@
 import { UserError } from '../common/errors.js';
+import type { RangedResult } from './nagios.js';
+import type { Result } from './status.js';
 
 /** A threshold of the Monitoring Plugins guidelines: `[@][start:]end`, with `~` for no start. */
 export interface Range {
@@ -23,4 +25,29 @@ export function parseRange(text: string): Range {
 
 export function alerts({ start, end, alertsInside }: Range, value: number): boolean {
   return (value >= start && value <= end) === alertsInside;
+}
+
+function rangeAbove(threshold: Result['warning']): Range | undefined {
+  return typeof threshold === 'number' ? parseRange(String(threshold)) : undefined;
+}
+
+/** Judges a result's value again. A level that is given no range keeps the server's threshold. */
+export function withRanges(
+  result: Result,
+  warning = rangeAbove(result.warning),
+  critical = rangeAbove(result.critical),
+): RangedResult {
+  const { value = 0, unit = '' } = result;
+  const ranges = [warning?.text, critical?.text];
+  const passed = [critical, warning].find((range) => range && alerts(range, value));
+  if (!passed) return { ...result, status: 'OK', ranges };
+
+  const verdict = `${value}${unit} is ${passed.alertsInside ? 'inside' : 'outside'} the range ${passed.text}`;
+  return {
+    ...result,
+    status: passed === critical ? 'CRITICAL' : 'WARNING',
+    // The server's words may be that all is well.
+    message: result.status === 'OK' ? verdict : `${verdict}: ${result.message}`,
+    ranges,
+  };
 }
