@@ -3,6 +3,7 @@ import type { Context } from '../database/context.js';
 import { BY_QUEUE, hint } from '../database/layout.js';
 import { ageMs, gatherFacts, type Facts } from '../queues/outlook/facts.js';
 import type { Reason } from '../queues/outlook/reason.js';
+import { nodesFull, noNode } from '../queues/outlook/why-nodes.js';
 import { whyQueueWaits } from '../queues/outlook/why.js';
 import { allQueues, type Queue } from '../queues/queue.js';
 import { STATUS } from '../tasks/status.js';
@@ -10,7 +11,7 @@ import { taskCollection } from '../tasks/task.js';
 
 export interface WatchedQueue extends Facts {
   why: Reason | null;
-  /** An operator or the balancer has stopped it on purpose. */
+  /** An operator has stopped it on purpose. */
   isHeld: boolean;
   /** How long its oldest ready task has waited while free to start. Absent if it has none. */
   waitMs?: number | undefined;
@@ -46,12 +47,19 @@ function sinceLatest(times: unknown[], now: Date): number {
   return Math.min(...times.filter((time) => time instanceof Date).map((time) => ageMs(time, now)));
 }
 
+function isHeldByOperator(facts: Facts): boolean {
+  const { paused, threads, balanced } = facts.summary;
+  if (paused || (threads === 0 && !balanced)) return true;
+  const unserved = noNode(facts);
+  return unserved ? unserved.code === 'draining' : nodesFull(facts)?.blocks === true;
+}
+
 async function watch(context: Context, facts: Facts): Promise<WatchedQueue> {
   const { queue, summary, total, inHand, now } = facts;
   const why = whyQueueWaits(facts);
-  const isDrained = why?.code === 'draining' || (why?.code === 'nodes_full' && why.blocks);
-  const isHeld = summary.paused || summary.threads === 0 || isDrained;
-  const hasReady = !isHeld && summary.queued > summary.waiting;
+  const isHeld = isHeldByOperator(facts);
+  // A share of 0 excuses waiting but not failing: it is also what an emptied queue gets.
+  const hasReady = !isHeld && summary.threads !== 0 && summary.queued > summary.waiting;
   const [readyAt, perlEnds] = await Promise.all([
     hasReady ? changeTime(context, queue._id, [STATUS.queued], 1) : undefined,
     hasReady ? lastEndsByPerl(context, facts) : [],
@@ -60,7 +68,7 @@ async function watch(context: Context, facts: Facts): Promise<WatchedQueue> {
     ...facts,
     why,
     isHeld,
-    waitMs: readyAt && sinceLatest([readyAt, 'resumed_at' in queue && queue.resumed_at], now),
+    waitMs: readyAt && sinceLatest([readyAt, queue.resumed_at], now),
     stillMs: sinceLatest([total?.last_end, inHand?.latest, ...perlEnds], now),
   };
 }

@@ -1,6 +1,10 @@
+import { ObjectId } from 'mongodb';
 import { HOUR, MINUTE } from '../../src/common/words.js';
 import { activityCollection, activityWrites } from '../../src/queues/activity.js';
 import { runChecks } from '../../src/monitoring/run.js';
+import * as schedules from '../../src/schedules/manage.js';
+import { fire, settle } from '../../src/schedules/rules/runs.js';
+import { changeSchedule } from '../../src/schedules/store.js';
 import { useYard } from '../support/yard.js';
 
 const plugin = 'demo';
@@ -112,7 +116,6 @@ describe('a queue', () => {
   test.each([
     ['paused', { paused: true, threads: 0 }, {}],
     ['set to 0 threads', { threads: 0 }, {}],
-    ['given no share', { threads: 0, balanced_threads: 0 }, {}],
     ['on draining nodes', {}, { draining: true }],
     ['on nodes set to 0 threads', {}, { maxthreads: 0 }],
   ])('that is %s raises no alarm', async (_, settings, node) => {
@@ -121,6 +124,12 @@ describe('a queue', () => {
     await addActivity(queue, 0, { failed: 50, orphaned: 1 });
     await stored('nodes').updateOne({}, { $set: node });
     expect(await troubles()).toEqual({});
+  });
+
+  test('with no share from the balancer may wait, but its failures count', async () => {
+    const queue = await addQueue([-2], 20 * HOUR, { threads: 0, balanced_threads: 0 });
+    await addActivity(queue, 0, { failed: 50 });
+    expect(await troubles()).toEqual({ failures: 'CRITICAL' });
   });
 
   test('does not count the time that it was paused', async () => {
@@ -191,6 +200,47 @@ test("the disk's fullness is held against the configured thresholds", async () =
   expect(disk).toMatchObject({ status: 'WARNING', message: expect.stringContaining('% full') });
 });
 
+describe('a schedule', () => {
+  async function addSchedule(settings) {
+    await addQueue([1], 0);
+    const input = { key: 'nightly', queue: 'mail', triggers: [{ cron: '0 0 3 1 1 ? 2099' }] };
+    return (await schedules.createSchedule(yard.context, { ...input, ...settings }))._id;
+  }
+
+  async function run(id, outcome) {
+    await schedules.runScheduleNow(yard.context, id);
+    const task = new ObjectId();
+    await changeSchedule(yard.context, id, (schedule, now) =>
+      settle(fire(schedule, now, task), { task, outcome, ended: now }, now),
+    );
+  }
+
+  test('warns at its first failure, is critical on hold, and is quiet once switched off', async () => {
+    const id = await addSchedule({ max_retries: 1 });
+    await run(id, 'failed');
+    expect(await troubles()).toEqual({ failed_schedules: 'WARNING' });
+    await run(id, 'succeeded');
+    expect(await troubles()).toEqual({});
+    await run(id, 'failed');
+    await run(id, 'orphaned');
+    expect(await troubles()).toEqual({ failed_schedules: 'WARNING', held_schedules: 'CRITICAL' });
+    await schedules.holdSchedule(yard.context, id);
+    expect(await troubles()).toEqual({});
+  });
+
+  test('is overdue when no scheduler starts its run', async () => {
+    const id = await addSchedule();
+    await changeSchedule(yard.context, id, (schedule) => ({
+      ...schedule,
+      runtime: { fixed_next_run: ago(HOUR) },
+    }));
+    expect(await check('overdue_schedules')).toMatchObject({
+      status: 'CRITICAL',
+      message: 'Schedule nightly is 1 h overdue',
+    });
+  });
+});
+
 describe('the routes', () => {
   test('choose checks and a queue, and refuse unknown ones', async () => {
     await addQueue([-2], HOUR);
@@ -201,7 +251,10 @@ describe('the routes', () => {
       .expect(200, 'BATCHYARD OK - backlog: 2 tasks queued | backlog=2;;;0\n');
     await yard.http.get('/monitoring/nagios?queue=nope').expect(404, /^BATCHYARD UNKNOWN/);
     await yard.http.get('/monitoring?check=nope').expect(400, /must be one of/);
-    await yard.http.get('/monitoring').accept('html').expect(503, /mail has work/);
+    await yard.http
+      .get('/monitoring')
+      .accept('html')
+      .expect(503, /mail has work/);
   });
 
   test('give counters that do not fall when tasks are deleted', async () => {

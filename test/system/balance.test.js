@@ -1,0 +1,80 @@
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { startServer } from '../support/process.js';
+import { eventually, waitFor } from '../support/wait.js';
+import { useYard } from '../support/yard.js';
+
+const BUDGET = 6;
+const NAMES = ['low', 'peer', 'high'];
+const module = fileURLToPath(new URL('sleep-plugin.js', import.meta.url));
+const settings = {
+  plugins: [{ name: 'sleep', module }],
+  queues: NAMES.map((name) => ({ name, plugin: 'sleep', threads: 50 })),
+  balance: { enabled: true },
+};
+const yard = useYard(settings);
+const folder = mkdtempSync(join(tmpdir(), 'batchyard-balance-'));
+const file = join(folder, 'runs');
+const servers = [];
+
+async function start(role, more) {
+  const server = await startServer({ ...settings, ...yard.database, roles: [role], ...more });
+  servers.push(server);
+  return server;
+}
+
+function submit(queue, count) {
+  const params = Array.from({ length: count }, (_, n) => ({ file, queue, ms: 200 + (n % 7) * 90 }));
+  return yard.http.post('/tasks').send({ queue, params }).expect(200);
+}
+
+async function queues(field) {
+  const { body } = await yard.http.get('/queues');
+  return Object.fromEntries(body.map((queue) => [queue.name, queue[field]]));
+}
+
+const reaches = (field, expected) =>
+  eventually(async () => expect(await queues(field)).toMatchObject(expected));
+
+/** The most tasks that ran at once, by the plugin's own record. */
+function peak() {
+  let [running, most] = [0, 0];
+  for (const line of readFileSync(file, 'utf8').trim().split('\n')) {
+    running += line.startsWith('+') ? 1 : -1;
+    most = Math.max(most, running);
+  }
+  return most;
+}
+
+afterAll(async () => {
+  await Promise.all(servers.map((server) => server.stop()));
+  rmSync(folder, { recursive: true });
+});
+
+test('three balancers, frozen in turn, fill the budget on two nodes and never pass it', async () => {
+  const plan = { max_tasks: { '* 00:00': BUDGET }, queues: [['low', 'peer'], ['high']] };
+  await yard.http.post('/balance').send(plan).expect(200);
+  const balancers = await Promise.all([1, 2, 3].map(() => start('balancer')));
+  await Promise.all(['one', 'two'].map((node) => start('node', { node })));
+  await reaches('threads', { low: 0, peer: 0, high: 0 });
+
+  await Promise.all([submit('low', 2000), submit('peer', 2000)]);
+  const state = yard.mongo.collection('batchyard.balancer');
+  for (const [index, frozen] of [...balancers, ...balancers].entries()) {
+    await reaches('running', { low: 3, peer: 3 });
+    await submit('high', 40);
+    // Threads are moving now, so the frozen one may be in the middle of a round.
+    await waitFor(async () => (await state.findOne()).unfinished > 0, { every: 1 });
+    frozen.signal('SIGSTOP');
+    await reaches('running', { high: BUDGET });
+    frozen.signal('SIGCONT');
+    await reaches('succeeded', { high: 40 * (index + 1) });
+  }
+  expect(peak()).toBe(BUDGET);
+
+  await Promise.all(balancers.map((balancer) => balancer.stop('SIGKILL')));
+  await start('balancer', { balance: { enabled: false } });
+  await reaches('threads', { low: 50, peer: 50, high: 50 });
+}, 240_000);
