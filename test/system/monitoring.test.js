@@ -85,7 +85,10 @@ test.each([
 });
 
 test('a stalled queue is critical to both plugins', async () => {
-  await http.post(`/queues/${encodeURIComponent(ODD_NAME)}`).send({ paused: false }).expect(200);
+  await http
+    .post(`/queues/${encodeURIComponent(ODD_NAME)}`)
+    .send({ paused: false })
+    .expect(200);
   await waitFor(async () => (await statusOf('stalled')) === 'CRITICAL');
   expect(await check()).toMatchObject(ended(2, /^BATCHYARD CRITICAL - stalled: [^|]*\|[^|]*$/));
   expect(await checkHttp('/monitoring')).toMatchObject({ code: 2 });
