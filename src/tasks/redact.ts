@@ -7,8 +7,8 @@ export const HIDDEN = '[redacted]';
 
 /** Operators that reach fields without naming them as keys. */
 const OPAQUE_OPERATORS = ['$expr', '$jsonSchema', '$text', '$where'];
-/** The fields of a task into which a param's value may have been copied. */
-const ECHOES = ['stdout', 'stderr', 'error', 'output', 'attempts'];
+/** The fields of a task that may hold a param's value. */
+const HOLDERS = ['params', 'output', 'stdout', 'stderr', 'error', 'attempts'];
 
 const isIndex = (segment: string): boolean => /^\d+$/.test(segment);
 
@@ -18,11 +18,12 @@ function normalize(path: string): string {
   return `.${segments.filter((part) => !isIndex(part) && !part.startsWith('$')).join('.')}.`;
 }
 
-function mapLeaves(value: unknown, change: (text: string) => string): unknown {
-  if (typeof value === 'string') return change(value);
-  if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change));
+function maskLeaves(value: unknown, secrets: string[]): unknown {
+  if (secrets.length === 0) return value;
+  if (typeof value === 'string') return maskText(value, secrets);
+  if (Array.isArray(value)) return value.map((item) => maskLeaves(item, secrets));
   if (!isObject(value)) return value;
-  const entries = Object.entries(value).map(([key, member]) => [key, mapLeaves(member, change)]);
+  const entries = Object.entries(value).map(([key, member]) => [key, maskLeaves(member, secrets)]);
   return Object.fromEntries(entries);
 }
 
@@ -42,9 +43,13 @@ export class Redaction {
     return this.names.some((name) => spellings.some((spelling) => spelling.includes(name)));
   }
 
-  /** `params` with each hidden value replaced. */
-  params<Value>(params: Value): Value {
-    return this.isActive ? (this.replace(params, '', []) as Value) : params;
+  /**
+   * `params` with each hidden value replaced, and stars where another param repeats it.
+   * If they are a projection, `whole` is what they came from.
+   */
+  params<Value>(params: Value, whole: unknown = params): Value {
+    if (!this.isActive) return params;
+    return this.replace(maskLeaves(params, this.secrets(whole)), '', []) as Value;
   }
 
   /** The ways in which the hidden values of `params` may be written in a plugin's output. */
@@ -63,12 +68,11 @@ export class Redaction {
   task<Value extends object>(task: Value): Value {
     if (!this.isActive) return task;
     const { dotted_params, ...shown } = task as Record<string, unknown>;
-    const secrets = [shown.params, shown.output].flatMap((values) => this.secrets(values));
-    for (const field of ['params', 'output']) {
-      if (field in shown) shown[field] = this.params(shown[field]);
-    }
-    for (const field of secrets.length > 0 ? ECHOES : []) {
-      if (field in shown) shown[field] = mapLeaves(shown[field], (text) => maskText(text, secrets));
+    const secrets = this.secrets([shown.params, shown.output]);
+    for (const field of HOLDERS.filter((name) => name in shown)) {
+      const masked = maskLeaves(shown[field], secrets);
+      // An attempt's own fields are not params, whatever they are called.
+      shown[field] = field === 'attempts' ? masked : this.replace(masked, '', []);
     }
     return shown as Value;
   }

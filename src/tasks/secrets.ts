@@ -14,6 +14,8 @@ export function spellingsOf(values: unknown[]): string[] {
   const texts = leavesOf(values)
     .filter((leaf) => ['string', 'number', 'bigint'].includes(typeof leaf))
     .map((leaf) => String(leaf).replace(/\p{Surrogate}/gu, ''))
+    // A key of many lines may be printed indented, or only its last line kept.
+    .flatMap((text) => [text, ...text.split('\n').map((line) => line.trim())])
     .filter((text) => text.length >= SHORTEST_SECRET);
   const spellings = texts.flatMap((text) => [
     text,

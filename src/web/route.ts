@@ -70,7 +70,7 @@ export interface Route {
   consumes?: string[];
   produces?: string[];
   /** Parameters for its curl line. */
-  example?: object;
+  example?: Record<string, unknown>;
   /** Who may call it. By default a viewer may GET, and the rest takes an operator. */
   access?: 'public' | 'viewer' | 'operator';
   /** It serves a page unless JSON is asked for by name. */

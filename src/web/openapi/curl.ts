@@ -15,7 +15,7 @@ export function curlLine({ route, path }: Endpoint, root: string, user?: string)
     'curl',
     ...(user ? ['-u', shell(user)] : []),
     ...(isMethodImplied ? [] : ['-X', method]),
-    shell(body ? address : address + query({ ...example })),
+    shell(body ? address : address + query(example)),
   ];
   return [
     first.join(' '),

@@ -47,12 +47,13 @@ export function takesBody({ method }: Route): boolean {
   return method !== 'GET' && method !== 'DELETE';
 }
 
-function mediaTypes(types: string[] = [], json?: object): object {
+function mediaTypes(types: string[] = [], schema?: object, example?: object): object {
+  const json = schema && { schema, example };
   const others = types.map((type): [string, object] => [
     type,
-    json && type.endsWith('+json') ? { schema: json } : {},
+    json && type.endsWith('+json') ? json : {},
   ]);
-  return { ...Object.fromEntries(others), ...(json && { [JSON_TYPE]: { schema: json } }) };
+  return { ...Object.fromEntries(others), ...(json && { [JSON_TYPE]: json }) };
 }
 
 function parametersOf(endpoint: Endpoint, components: Components): object[] {
@@ -70,6 +71,7 @@ function parametersOf(endpoint: Endpoint, components: Components): object[] {
     in: 'query',
     required: isRequired,
     description: schema.description,
+    example: route.example?.[name],
     schema,
   }));
   return [...inPath, ...inQuery];
@@ -94,7 +96,9 @@ function operationOf(endpoint: Endpoint, components: Components): object {
     'x-role': access,
     security: access === 'public' ? [] : undefined,
     parameters: parametersOf(endpoint, components),
-    requestBody: hasBody ? { content: mediaTypes(route.consumes, input) } : undefined,
+    requestBody: hasBody
+      ? { content: mediaTypes(route.consumes, input, route.example) }
+      : undefined,
     responses: {
       '2XX': { description: 'Success', content: mediaTypes(route.produces, reply) },
       default: { description: 'Failure', content: mediaTypes(vendorTypes, failure) },

@@ -32,7 +32,7 @@ export function endpointsOf(routes: Route[]): Endpoint[] {
     for (const variant of variantsOf(route.path)) {
       const path = variant.replace(PART, '{$1}');
       const parts = [...variant.matchAll(PART)].map(([, name]) => name as string);
-      const noun = (variant.split('/')[1] ?? '').replace(/-actions$/, 's');
+      const noun = (variant.split('/')[1] ?? '').replace(/-(actions|suggestions)$/, 's');
       const key = `${route.method} ${path}`;
       // Of two routes at one address, the first is the one that answers.
       if (!endpoints.has(key)) {
