@@ -88,7 +88,7 @@ function operationOf(endpoint: Endpoint, components: Components): object {
   // An extension's route may say nothing of its reply.
   const reply = refer(route.reply, 'reply') ?? (route.produces ? undefined : {});
   const failure = refer(route.failure ?? errorReply, 'error');
-  const vendorTypes = route.produces?.filter((type) => type.endsWith('+json'));
+  const failureTypes = route.explain ? route.produces : [];
   return {
     operationId: id,
     tags: [group],
@@ -101,7 +101,7 @@ function operationOf(endpoint: Endpoint, components: Components): object {
       : undefined,
     responses: {
       '2XX': { description: 'Success', content: mediaTypes(route.produces, reply) },
-      default: { description: 'Failure', content: mediaTypes(vendorTypes, failure) },
+      default: { description: 'Failure', content: mediaTypes(failureTypes, failure) },
     },
   };
 }
