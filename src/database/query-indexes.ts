@@ -42,9 +42,9 @@ export function refuseUnindexed(invalid_params: string[], indexes: Indexes): voi
   throw new Unindexed('non-indexed params given', { invalid_params, indexes });
 }
 
-export async function refuseEverything(context: Context, collection: string): Promise<never> {
+export function refuseEverything(indexes: Indexes): never {
   throw new Unindexed(
     'refusing to return everything - include one or more indexed search restrictions',
-    { indexes: await listIndexes(context, collection) },
+    { indexes },
   );
 }

@@ -1,7 +1,7 @@
 import { MongoServerError, ObjectId, type Document, type FindCursor } from 'mongodb';
 import { UserError } from '../common/errors.js';
 import type { Context } from './context.js';
-import { listIndexes, refuseEverything, refuseUnindexed, unindexed } from './query-indexes.js';
+import { listIndexes, refuseUnindexed, unindexed } from './query-indexes.js';
 import type { QueryOptions } from './query-options.js';
 import { asUserQuery, blameQuery, isOutOfTime } from './query-safety.js';
 import { anyType, conditionOf, fieldFilter, idType, withoutBlanks } from './query-values.js';
@@ -46,17 +46,6 @@ export async function buildQuery(context: Context, request: QueryRequest): Promi
     return fieldFilter(name === 'id' ? '_id' : name, conditionOf(name, sent, type));
   });
   return { collection, filter: allOf(filters) };
-}
-
-/** Refuses to list a whole collection. */
-export async function checkBounded(
-  context: Context,
-  { collection, filter }: Query,
-  { count, limit }: QueryOptions,
-): Promise<void> {
-  if (!count && !limit && Object.keys(filter).length === 0) {
-    await refuseEverything(context, collection);
-  }
 }
 
 /** How many documents match. Counting stops at `limit`. */

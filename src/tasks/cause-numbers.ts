@@ -20,8 +20,9 @@ const AFTER_CODE_WORD =
 /** HTTP, SMTP and FTP report failures in this range. */
 const REPLY = /^([45]\d\d)(-.*)?$/;
 const AFTER_REPLY_WORD =
-  /\b(https?|http\/[\d.]+|smtp|lmtp|imap|ftp|api|server|gateway|upstream|error|failed|failure|rejected|refused|deferred|bounced|said|says|got|received|returned|answered|replied|reply|responded|response|with|was)[ :=[(]+$/i;
-const COUNTED = /^ (of|items|rows|records|files|messages|attempts|retries|tries|times|lines)\b/;
+  /\b(https?|http\/[\d.]+|smtp|lmtp|imap|ftp|api|server|gateway|upstream|error|failed|failure|rejected|refused|deferred|bounced|said|says|got|received|returned|answered|replied|reply|responded|response|with|(status|code|reply|response) was)[ :=[(]+$/i;
+const COUNTED =
+  /^ (of|items|rows|records|files|blocks|emails|messages|attempts|retries|tries|times|lines)\b/;
 
 function isReply(code: string, before: string, after: string): boolean {
   if (AFTER_REPLY_WORD.test(before) || /^ [245]\.\d+\.\d/.test(after)) return true;

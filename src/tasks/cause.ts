@@ -51,6 +51,7 @@ const DATE = String.raw`\d{4}[-/]\d\d[-/]\d\d|${DAY}(?:\d\d?[ -]${MONTH}[ -]\d{4
 const REST = String.raw`[^\s"'<>]*[^\s"'<>.,:;)\]]`;
 const OWNER = '(?:user(?:name)?|mailbox|account|login)';
 const WORD = String.raw`[\p{L}\d_.-]+`;
+const NAME = `(?!(?:is|was|has|does|did|can|could|will|may|not|here|found|in|on|at|with)(?: |$))${WORD}`;
 
 /** In order: each pattern may rely on the earlier ones having taken their share. */
 const VARIABLES: [placeholder: string, pattern: string][] = [
@@ -66,8 +67,9 @@ const VARIABLES: [placeholder: string, pattern: string][] = [
   ['<path>', String.raw`(?<![\p{L}\d_.-])(?!HTTP/|\d+/\d+\b)${WORD}/(?=\S*[/.\d]\w)${REST}`],
   // Hosts and files. In `java.io.IOException` the capital marks the name of an error.
   ['<name>', String.raw`(?<![\p{L}\d_.-])${WORD}\.[a-z][a-z\d]+(?::\d+)*(?![\p{L}\d_(]|\.\w)`],
-  ['<name>', String.raw`(?<=\b${OWNER}=|\b(?:for|such|[Uu]nknown) ${OWNER}:? )${WORD}`],
-  ['<name>', String.raw`(?<=\b(?:${OWNER}|User|Mailbox|Account) )${WORD}(?= (?:not|does|is|has) )`],
+  ['<name>', String.raw`(?<=\b${OWNER}=|\b(?:for|such|[Uu]nknown) ${OWNER}:? )${NAME}`],
+  ['<name>', String.raw`(?<=\b(?:failed|denied|refused|found|exceeded) for )${WORD}(?=:|$)`],
+  ['<name>', String.raw`(?<=\b(?:${OWNER}|User|Mailbox|Account) )${NAME}(?= (?:not|does|is|has) )`],
 ];
 
 const PATTERNS = VARIABLES.map(([placeholder, pattern]) => ({
@@ -91,6 +93,6 @@ export function causeOf(error: string): Cause {
     (text, { pattern, placeholder }) => text.replace(pattern, placeholder),
     withoutQuoted(line.trim()),
   );
-  const message = withoutNumbers(named) || 'no message';
+  const message = withoutNumbers(named).replace(/<(<\w+>)>/g, '$1') || 'no message';
   return { key: keyOf(message), message };
 }

@@ -2,15 +2,14 @@ import type { Document } from 'mongodb';
 import { messageOf, UserError } from '../common/errors.js';
 import { toJson } from '../common/json.js';
 import { inChunks, jsonArray, type Pieces } from '../common/text-stream.js';
-import { listIndexes, Unindexed } from '../database/query-indexes.js';
-import { readOptions, type QueryOptions } from '../database/query-options.js';
 import {
-  buildQuery,
-  checkBounded,
-  countDocuments,
-  findDocuments,
-  type Query,
-} from '../database/query.js';
+  listIndexes,
+  refuseEverything,
+  Unindexed,
+  type Indexes,
+} from '../database/query-indexes.js';
+import { readOptions, type QueryOptions } from '../database/query-options.js';
+import { buildQuery, countDocuments, findDocuments, type Query } from '../database/query.js';
 import { withoutBlanks } from '../database/query-values.js';
 import { redactionFor } from '../tasks/redact.js';
 import type { Call, Content, Reply } from './route.js';
@@ -28,7 +27,9 @@ export interface QuerySettings {
 }
 
 /** A search that answers in Disbatch's manner: what differs from one collection to another. */
-export interface Searcher extends QuerySettings {
+interface Searcher {
+  title: string;
+  indexes(): Promise<Indexes>;
   build(): Promise<Query>;
   content(query: Query, options: QueryOptions): Content;
   /** One found document, for the page. */
@@ -69,12 +70,11 @@ async function results(call: Call, searcher: Searcher): Promise<object> {
 }
 
 async function page(call: Call, searcher: Searcher): Promise<Reply> {
-  const { title, collection } = searcher;
   const sent = { ...call.params, ...call.options };
-  const indexes = await listIndexes(call.context, collection);
+  const indexes = await searcher.indexes();
   const named = [...indexes.flat(), ...Object.keys(call.params)];
   const fields = [...new Set(named)].filter((field) => !field.endsWith('$**'));
-  const data = { title, indexes, fields, sent };
+  const data = { title: searcher.title, indexes, fields, sent };
   if (Object.keys(sent).length === 0) return { view: 'query', data };
   try {
     return { view: 'query', data: { ...data, ...(await results(call, searcher)) } };
@@ -96,7 +96,8 @@ export async function searchReply(call: Call, searcher: Searcher): Promise<Reply
   const options = readOptions(call.options);
   try {
     const query = await searcher.build();
-    await checkBounded(context, query, options);
+    const isBounded = options.count || options.limit || Object.keys(query.filter).length > 0;
+    if (!isBounded) refuseEverything(await searcher.indexes());
     if (!options.count) return { content: searcher.content(query, options) };
     return { json: { count: await countDocuments(context, query) }, pretty: options.pretty };
   } catch (error) {
@@ -114,7 +115,8 @@ export function queryReply(call: Call, settings: QuerySettings): Promise<Reply> 
   const write = (document: Document, { pretty }: QueryOptions): string =>
     toJson(redaction.params(document), { pretty });
   return searchReply(call, {
-    ...settings,
+    title: settings.title,
+    indexes: () => listIndexes(context, settings.collection),
     write,
     build() {
       redaction.check(call.params);

@@ -93,6 +93,8 @@ test.each([
   ['row 421 has no address', 'row 550 has no address'],
   ['failed with 421 messages left', 'failed with 1 message left'],
   ['timed out after 500 ms', 'timed out after 2.5s'],
+  ['login failed for alice: bad password', 'login failed for bob: bad password'],
+  ['the amount was 421', 'the amount was 550'],
   ['unknown id: 421', 'unknown id: 550'],
   ['cat: /srv/My Files/a b.txt: unreadable', 'cat: /srv/c.txt: unreadable'],
   ['no route to josé@exämple.de', 'no route to a@example.com'],
@@ -102,12 +104,16 @@ test.each([
 });
 
 test('a cause reads as the error does', () => {
-  expect(causeOf('550 5.1.1 bob@example.com: 12 MB left in /var/mail/bob.').message).toBe(
+  expect(causeOf('550 5.1.1 <bob@example.com>: 12 MB left in /var/mail/bob.').message).toBe(
     '550 5.1.1 <address>: <n> left in <path>.',
   );
   expect(causeOf("can't read/write: I/O error in UTF-8 text").message).toBe(
     "can't read/write: I/O error in UTF-8 text",
   );
+});
+
+test.each(['Mailbox does not exist', 'no such user here'])('%s has no particulars', (error) => {
+  expect(causeOf(error).message).toBe(error);
 });
 
 test('any text gives a message that can be stored', () => {

@@ -1,5 +1,7 @@
 import { ObjectId } from 'mongodb';
+import { BY_NODE } from '../../src/database/layout.js';
 import { readWindow } from '../../src/tasks/output/window.js';
+import { taskQuery } from '../../src/tasks/search/filter.js';
 import { seedFile, seedQueue } from '../support/tasks.js';
 import { useYard } from '../support/yard.js';
 
@@ -111,6 +113,7 @@ describe('the work of a search', () => {
     const queries = await profile.find(isSearch).toArray();
     await profile.drop();
     expect(queries.length).toBeGreaterThan(0);
+    for (const { command } of queries) expect(command.maxTimeMS).toBe(30_000);
     return Math.max(...queries.flatMap((query) => [query.keysExamined, query.docsExamined]));
   }
 
@@ -127,6 +130,16 @@ describe('the work of a search', () => {
   ])('%s reads about a page of tasks, however deep the page', async (search) => {
     const request = yard.http.get(`/tasks?${search}&.limit=20&.before=${mail.ids[SIZE / 2]}`);
     expect(await mostRead(request)).toBeLessThan(50);
+  });
+
+  test('a node is searched without a sort among more queues than MongoDB can merge', async () => {
+    const others = Array.from({ length: 40 }, () => ({ queue: new ObjectId(), node: 'other' }));
+    await yard.mongo.collection('tasks').insertMany(others.map((task) => ({ ...task, status: 1 })));
+    const { hint } = await taskQuery(yard.context, { node: 'n1' });
+    const read = await mostRead(yard.http.get('/tasks?node=n1&.limit=20'));
+    await yard.mongo.collection('tasks').deleteMany({ node: 'other' });
+    expect(hint).toEqual(BY_NODE);
+    expect(read).toBeLessThan(60);
   });
 
   test('failure groups read only their examples', async () => {

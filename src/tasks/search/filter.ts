@@ -1,7 +1,12 @@
 import type { Document, Filter } from 'mongodb';
 import { Forbidden } from '../../common/errors.js';
 import type { Context } from '../../database/context.js';
-import { listIndexes, refuseUnindexed, unindexed } from '../../database/query-indexes.js';
+import {
+  listIndexes,
+  refuseUnindexed,
+  unindexed,
+  type Indexes,
+} from '../../database/query-indexes.js';
 import { conditionOf, fieldFilter, withoutBlanks } from '../../database/query-values.js';
 import { allOf, checkFieldCount, countDocuments, type Query } from '../../database/query.js';
 import { redactionFor } from '../redact.js';
@@ -13,11 +18,17 @@ import { PARAM, paramPart, schedulePart, stateParts, type Part } from './parts.j
 export type Search = Record<string, unknown>;
 
 const collection = 'tasks';
-const INTERNAL = /^(dotted_params|claim|unique_key)\b/;
+/** Our partial indexes, by their first fields. They hold some tasks only, so a search may scan. */
+const PARTIAL = /^(dotted_params|schedule\.id|run_at$|queue,priority,id$)/;
 /** These may repeat a redacted value. */
 const ECHOES = /^(stdout|stderr|attempts|output|error)\b/;
 /** An index with fewer matches than this is cheap to walk to its end. */
 const FEW = 500;
+
+export async function searchableIndexes(context: Context): Promise<Indexes> {
+  const indexes = await listIndexes(context, collection);
+  return indexes.filter((fields) => !PARTIAL.test(fields.join()));
+}
 
 async function checkFields(context: Context, search: Search): Promise<void> {
   checkFieldCount(search);
@@ -30,15 +41,9 @@ async function checkFields(context: Context, search: Search): Promise<void> {
   const isBuiltIn = (name: string): boolean =>
     SEARCH_FIELDS.includes(name) || (context.config.index_params && name.startsWith(PARAM));
   if (names.every(isBuiltIn)) return;
-  const indexes = await listIndexes(context, collection);
-  // The partial indexes serve the node's own questions, and would not answer a user's.
-  const usable = indexes.filter(([first = '', second]) => {
-    return !INTERNAL.test(first) && first !== 'run_at' && second !== 'priority';
-  });
-  refuseUnindexed(
-    unindexed(names, usable).filter((name) => !isBuiltIn(name)),
-    usable,
-  );
+  const indexes = await searchableIndexes(context);
+  const invalid = unindexed(names, indexes).filter((name) => !isBuiltIn(name));
+  refuseUnindexed(invalid, indexes);
 }
 
 /**

@@ -1,7 +1,7 @@
 import type { Document } from 'mongodb';
 import { isObject } from '../../common/json.js';
 import type { Context } from '../../database/context.js';
-import { BY_CAUSE, BY_NODE, BY_QUEUE } from '../../database/layout.js';
+import { BY_CAUSE, BY_NODE, BY_PARAM, BY_QUEUE, BY_SCHEDULE } from '../../database/layout.js';
 import { asUserQuery } from '../../database/query-safety.js';
 import {
   conditionOf,
@@ -13,12 +13,10 @@ import {
 import { allOf } from '../../database/query.js';
 import { taskCollection } from '../task.js';
 import { queueCondition, scheduleType, statusType } from './fields.js';
-import { queueList, statusList } from './value-lists.js';
+import { narrow, queueList, statusList } from './value-lists.js';
 
 export const PARAM = 'params.';
 
-const BY_PARAM = { 'params.$**': 1, _id: 1 };
-const BY_SCHEDULE = { 'schedule.id': 1, _id: 1 };
 /** Past this many combinations of values, MongoDB sorts instead of merging. */
 const MAX_MERGED = 200;
 
@@ -64,23 +62,24 @@ export async function stateParts(context: Context, sent: Record<string, unknown>
   if (!queue && !status && !node && !cause) return [];
 
   const queues = await queueList(context, queue);
-  const inQueues = listFilter('queue', queues, queue);
   const parts: Part[] = [];
   if (cause) {
     const index = merging(BY_CAUSE, queues, simpleValues(cause));
-    parts.push({ filter: allOf([inQueues, { cause }]), index });
+    parts.push({ filter: allOf([listFilter('queue', queues, queue), { cause }]), index });
     if (!status && !node) return parts;
   }
   const statuses = await statusList(context, queues, status);
+  const nodes = node ? { node: listedValues(node) } : {};
+  const indexFor = (lists: object): Document | undefined =>
+    merging(node ? BY_NODE : BY_QUEUE, ...(Object.values(lists) as (unknown[] | undefined)[]));
+  const wide = { ...nodes, queue: queues, status: statuses };
+  const lists = indexFor(wide) ? wide : await narrow(context, wide);
   const filter = allOf([
-    inQueues,
-    listFilter('status', statuses, status),
+    listFilter('queue', lists.queue, queue),
+    listFilter('status', lists.status, status),
     node ? fieldFilter('node', node) : {},
   ]);
-  const index = node
-    ? merging(BY_NODE, listedValues(node), statuses, queues)
-    : merging(BY_QUEUE, queues, statuses);
-  return [...parts, { filter, index }];
+  return [...parts, { filter, index: indexFor(lists) }];
 }
 
 export function schedulePart(sent: unknown): Part {

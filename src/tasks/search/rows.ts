@@ -9,6 +9,8 @@ import type { Task } from '../task.js';
 
 const LABEL_LENGTH = 120;
 const SUMMARY_LENGTH = 300;
+/** The cursor of the oldest page. */
+export const BEFORE_ALL = '0'.repeat(24);
 
 /** Whatever can be large, apart from the params. */
 export const WITHOUT_OUTPUT = {
@@ -43,14 +45,25 @@ export function labelOf({ _id, params }: Pick<Task, '_id' | 'params'>): string {
   return String(text ?? _id).slice(0, LABEL_LENGTH);
 }
 
+/** `name=value` for each param. The one that gave the label is on show already, so it goes last. */
+function summaryOf(params: unknown, label: string): string {
+  if (!isObject(params)) return toJson(params).slice(0, SUMMARY_LENGTH);
+  return Object.entries(params)
+    .sort(([, a], [, b]) => Number(a === label) - Number(b === label))
+    .map(([name, value]) => `${name}=${typeof value === 'string' ? value : toJson(value)}`)
+    .join(' ')
+    .slice(0, SUMMARY_LENGTH);
+}
+
 function toRow(task: Task): Row {
   const { params, output, ...facts } = task;
+  const label = labelOf(task);
   return {
     ...facts,
     id: task._id instanceof ObjectId ? task._id.toHexString() : undefined,
     state: statusWord(task.status),
-    label: labelOf(task),
-    summary: toJson(params).slice(0, SUMMARY_LENGTH),
+    label,
+    summary: summaryOf(params, label),
   };
 }
 
@@ -79,6 +92,3 @@ export async function findRows(
     older: hasOlder ? rows.at(-1)?.id : undefined,
   };
 }
-
-/** The cursor of the oldest page. */
-export const BEFORE_ALL = '0'.repeat(24);

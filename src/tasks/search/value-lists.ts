@@ -1,4 +1,5 @@
 import type { Document } from 'mongodb';
+import { isObject } from '../../common/json.js';
 import type { Context } from '../../database/context.js';
 import { asUserQuery } from '../../database/query-safety.js';
 import { listedValues, type Condition } from '../../database/query-values.js';
@@ -41,4 +42,25 @@ export async function statusList(
   if (!listed) return all;
   const failures = all.filter((status) => typeof status === 'number' && status >= STATUS.failed);
   return [...new Set([...listed.filter((status) => status !== ANY_FAILURE), ...failures])];
+}
+
+interface Lists {
+  node?: unknown[] | undefined;
+  queue: unknown[];
+  status: unknown[];
+}
+
+/** For lists with too many combinations: keeps the queues and statuses that have a match now. */
+export async function narrow(context: Context, lists: Lists): Promise<Lists> {
+  const entries = Object.entries(lists) as [string, unknown[] | undefined][];
+  const canSeek = entries.every(([, list]) =>
+    list?.every((value) => value !== null && !isObject(value)),
+  );
+  if (!canSeek) return lists;
+  const filter = Object.fromEntries(entries.map(([field, list]) => [field, { $in: list }]));
+  const [queue, status] = await Promise.all([
+    storedValues(context, 'queue', filter),
+    storedValues(context, 'status', filter),
+  ]);
+  return { ...lists, queue, status };
 }

@@ -48,8 +48,10 @@ async function results(call: Call, search: Search, queues: Queue[]): Promise<obj
     'status' in search && !state ? cappedCount(context, search) : undefined,
   ]);
   const all = addTallies(Object.values(counts));
+  const queuesShown = new Set(page.rows.map(({ queue }) => String(queue)));
   return {
     ...page,
+    only_queue: queuesShown.size === 1 ? [...queuesShown][0] : undefined,
     state,
     counts,
     all,

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { validate } from '../../common/validate.js';
 import { dotOptions } from '../../database/query-options.js';
+import { withoutBlanks } from '../../database/query-values.js';
 import { MEDIA_TYPES, WRITERS, type Format } from '../../tasks/export/formats.js';
 import { taskJson } from '../../tasks/present-json.js';
 import { SEARCH_FIELDS } from '../../tasks/search/fields.js';
-import { taskQuery } from '../../tasks/search/filter.js';
+import { searchableIndexes, taskQuery } from '../../tasks/search/filter.js';
 import { searchReply } from '../query.js';
 import type { Call, Reply } from '../route.js';
 import { listPage } from './list.js';
@@ -32,9 +33,9 @@ function documentsReply(call: Call): Promise<Reply> {
   const named = validate(format, call.options['.format'] || undefined, '.format');
   const chosen = named ?? acceptedFormat(call);
   return searchReply(named ? { ...call, wantsPage: false } : call, {
-    collection: 'tasks',
     title: 'Disbatch Tasks Query',
-    build: () => taskQuery(context, params),
+    indexes: () => searchableIndexes(context),
+    build: () => taskQuery(context, call.wantsPage ? withoutBlanks(params) : params),
     write: (task, options) => taskJson(context, task, options),
     content: (query, options) => ({
       type: `${MEDIA_TYPES[chosen]}; charset=utf-8`,
