@@ -1,8 +1,10 @@
 import { readFileSync } from 'node:fs';
 import Ajv from 'ajv';
 import addFormats from 'ajv-formats';
+import { SignJWT } from 'jose';
 import { parse } from 'yaml';
 import { sharedFile } from '../support/shared.js';
+import { basic, OPERATOR, users, VIEWER } from '../support/users.js';
 import { waitFor } from '../support/wait.js';
 import { useYard } from '../support/yard.js';
 
@@ -10,10 +12,22 @@ const VENDOR_TYPE = 'application/vnd.intershop.schedule.v1+json';
 const CRON = '0 45 23 L 1/1 ? 2090';
 const FUTURE = '2095-01-01T00:00:00.000Z';
 
+const SECRET = 'a secret that is long enough to sign with';
+
+const bearer = (expiry) =>
+  new SignJWT({ role: 'operator' })
+    .setProtectedHeader({ alg: 'HS256' })
+    .setExpirationTime(expiry)
+    .sign(Buffer.from(SECRET))
+    .then((token) => `Bearer ${token}`);
+const [token, expiredToken] = await Promise.all(['1h', '-1h'].map(bearer));
+
 const entry = (key, fields) => ({ key, queue: 'work', triggers: [{ cron: CRON }], ...fields });
 
 const yard = useYard({
   roles: ['web', 'node', 'scheduler'],
+  users,
+  jwt: { secret: SECRET },
   plugins: ['demo', { name: 'other', command: ['true'] }],
   queues: [
     { name: 'work', plugin: 'demo', threads: 2 },
@@ -28,17 +42,19 @@ const yard = useYard({
   ],
 });
 
-const get = (path) => yard.http.get(`/rest/schedules/${path}`);
+const get = (path) => yard.http.get(`/rest/schedules/${path}`).set('Authorization', basic(VIEWER));
 const read = async (path) => (await get(path).expect(200)).body;
 const patch = (id, body, type = VENDOR_TYPE) =>
   yard.http
     .patch(`/rest/schedules/schedulestates/${id}`)
+    .set('Authorization', token)
     .type(type)
     .send(typeof body === 'string' ? body : JSON.stringify(body));
 
 beforeAll(async () => {
-  for (const id of [2, 3, 4, 5])
+  for (const id of [2, 3, 4, 5]) {
     await patch(id, { fixedNextRun: '2020-01-01T00:00:00+01:00' }).expect(200);
+  }
   await waitFor(async () => {
     const { data } = await read('schedulestates?orderBy=id');
     return data[2].retryCount && data[3].retryCount && data[4].lockedSince;
@@ -110,7 +126,9 @@ const REFUSALS = [
   [400, () => patch(1, { retryDelay: '0s' })],
   [400, () => patch(1, { fixedNextRun: '2030-01-01T00:00:00' })],
   [400, () => patch(99, { resetList: ['key'] })],
-  [403, () => get('schedulestates').set('Host', 'example.org')],
+  [401, () => get('schedulestates').unset('Authorization').expect('WWW-Authenticate', /Basic/)],
+  [401, () => patch(1, { active: false }).set('Authorization', expiredToken)],
+  [403, () => patch(1, '{', 'text').set('Authorization', basic(VIEWER)).accept('text/html')],
   [404, () => get('scheduleconfigs/99')],
   [404, () => patch(99, {})],
   [406, () => patch(1, '{', 'text').accept('text/html')],
@@ -150,5 +168,7 @@ specification.describe("the specification's schemas", () => {
 test('removeLock lets a second run start beside the first', async () => {
   expect((await patch(5, { removeLock: true })).body).not.toHaveProperty('lockedSince');
   await patch(5, { fixedNextRun: new Date() });
-  await waitFor(async () => (await yard.http.get('/schedules/5/runs')).body.length === 2);
+  await waitFor(
+    async () => (await yard.http.get('/schedules/5/runs').auth(...OPERATOR)).body.length === 2,
+  );
 });
