@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { SUBMISSION } from '../../audit/entry.js';
 import { recordChange } from '../../audit/record.js';
 import { messageOf, Unavailable } from '../../common/errors.js';
 import { instant, integer, removable } from '../../common/validate.js';
@@ -125,7 +126,7 @@ export async function submitTasks(context: Context, submission: Submission): Pro
     await insertLoad(context, submission, load, receipt);
     const { batch, created, duplicates } = receipt;
     const after = { batch, created, duplicates, ...options };
-    const change = { action: 'tasks.submit', subject: String(queue.name), after };
+    const change = { action: SUBMISSION, subject: String(queue.name), after };
     if (created > 0) await recordChange(context, change);
     return receipt;
   } finally {

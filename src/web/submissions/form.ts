@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { NotFound } from '../../common/errors.js';
 import { isObject, parseJson, toJson } from '../../common/json.js';
 import { validate } from '../../common/validate.js';
+import type { Parameter } from '../../config/plugins.js';
 import type { Context } from '../../database/context.js';
 import { parseId } from '../../database/expressions.js';
 import { allQueues, findQueue } from '../../queues/queue.js';
@@ -35,6 +36,10 @@ async function findOriginal(context: Context, reference: unknown): Promise<Task 
   return _id ? taskCollection(context).findOne({ _id }, { ...options, bsonRegExp: true }) : null;
 }
 
+function isRequired(parameter: Parameter): boolean {
+  return !parameter.nullable && parameter.default === undefined;
+}
+
 export async function submitPage({ context, params }: Call): Promise<Reply> {
   const { clone, ...asked } = validate(formQuery, params);
   const original = await findOriginal(context, clone);
@@ -49,7 +54,8 @@ export async function submitPage({ context, params }: Call): Promise<Reply> {
   const json = { queue: queue ? String(queue._id) : null, parameters, params: original?.params };
   const start = original && toJson(original.params, { pretty: true });
   const priority = original?.priority?.valueOf();
-  const data = { form, queues, queue, parameters, clone: original?._id, start, priority };
+  const shown = parameters.filter((parameter) => parameter.display || isRequired(parameter));
+  const data = { form, queues, queue, parameters: shown, clone: original?._id, start, priority };
   return { json, view: 'submit/new', data };
 }
 
