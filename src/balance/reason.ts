@@ -23,7 +23,8 @@ function whyNoMore(own: Share, { shares, budget }: Survey): string {
 }
 
 function whyThisShare(own: Share, survey: Survey): string {
-  if (own.share < own.demand) return whyNoMore(own, survey);
+  const isUnserved = own.demand > 0 && own.nodes.length === 0;
+  if (own.share < own.demand || isUnserved) return whyNoMore(own, survey);
   const reasons = {
     paused: 'It is paused.',
     breaker: 'Its breaker has tripped, so it needs a thread only to try one task.',

@@ -37,6 +37,10 @@ async function addQueue(name, queued, running = 0) {
   return queue;
 }
 
+function addPerlNode(maxthreads) {
+  return yard.mongo.collection('nodes').insertOne({ node: 'perl', timestamp: new Date(), maxthreads });
+}
+
 async function threads() {
   const queues = await yard.mongo.collection('queues').find().toArray();
   return Object.fromEntries(queues.map((queue) => [queue.name, queue.threads]));
@@ -53,6 +57,7 @@ afterEach(async () => {
 test('shares the budget by priority, says why, and follows a pause and a rename', async () => {
   await Promise.all([addQueue('a', 20), addQueue('b', 20), addQueue('top', 4), addQueue('x', 9)]);
   await plan(11, [['a', 'b'], ['top']]);
+  await addPerlNode();
   await Promise.all([start(), start()]);
   await settlesAt({ a: 4, b: 3, top: 4, x: OWN_THREADS });
   expect(await page()).toContain('It has a thread for every task.');
@@ -160,8 +165,7 @@ test('asks only for the threads that a breaker, a rate limit or the nodes allow'
   const shares = async () => (await surveyBalance(yard.context)).shares.map(({ share }) => share);
   expect(await shares()).toEqual([8, 0, 2]);
 
-  const node = { node: 'perl', timestamp: new Date(), maxthreads: 5 };
-  await yard.mongo.collection('nodes').insertOne(node);
+  await addPerlNode(5);
   expect(await shares()).toEqual([3, 0, 2]);
   expect(await page()).toContain('The nodes that run it are at their maxthreads.');
 });

@@ -14,7 +14,7 @@ const yard = useYard({
   checks: { disk: { warning: null, critical: null }, orphans: { critical: 5 } },
 });
 
-const ago = (ms) => new Date(Date.now() - ms);
+const ago = (ms) => new Date(yard.context.clock.now() - ms);
 const stored = (name) => yard.mongo.collection(name);
 const post = (path, body) => yard.http.post(path).send(body).expect(200);
 const check = async (name) => (await runChecks(yard.context, { check: [name] }))[name];
@@ -230,10 +230,9 @@ describe('a schedule', () => {
 
   test('is overdue when no scheduler starts its run', async () => {
     const id = await addSchedule();
-    await changeSchedule(yard.context, id, (schedule) => ({
-      ...schedule,
-      runtime: { fixed_next_run: ago(HOUR) },
-    }));
+    await schedules.runScheduleNow(yard.context, id);
+    expect(await statusOf('overdue_schedules')).toBe('OK');
+    await stored('batchyard.schedules').updateOne({}, { $set: { 'summary.wake_at': ago(HOUR) } });
     expect(await check('overdue_schedules')).toMatchObject({
       status: 'CRITICAL',
       message: 'Schedule nightly is 1 h overdue',

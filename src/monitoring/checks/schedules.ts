@@ -67,7 +67,10 @@ export async function measureOverdueSchedules(
   queue?: Queue,
 ): Promise<Measurement> {
   const now = context.clock.now();
-  const filter = { 'summary.wake_at': { $lt: now }, 'summary.next_run': { $lt: now } };
+  const filter = {
+    'summary.wake_at': { $lt: now },
+    $or: [{ 'summary.next_run': { $lt: now } }, { 'state.lock.inserted': false }],
+  };
   const due = await findSchedules(context, queue, filter, { 'summary.wake_at': 1 });
   const readings = due.map((schedule) => {
     const ms = ageMs(schedule.summary.wake_at, now);
