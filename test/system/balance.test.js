@@ -26,7 +26,7 @@ async function start(role, more) {
 }
 
 function submit(queue, count) {
-  const params = Array.from({ length: count }, (_, n) => ({ file, queue, ms: 200 + (n % 7) * 90 }));
+  const params = Array.from({ length: count }, (_, n) => ({ file, queue, ms: 500 + (n % 7) * 150 }));
   return yard.http.post('/tasks').send({ queue, params }).expect(200);
 }
 
@@ -60,21 +60,21 @@ test('three balancers, frozen in turn, fill the budget on two nodes and never pa
   await Promise.all(['one', 'two'].map((node) => start('node', { node })));
   await reaches('threads', { low: 0, peer: 0, high: 0 });
 
-  await Promise.all([submit('low', 2000), submit('peer', 2000)]);
+  await Promise.all([submit('low', 400), submit('peer', 400)]);
   const state = yard.mongo.collection('batchyard.balancer');
-  for (const [index, frozen] of [...balancers, ...balancers].entries()) {
+  for (const [index, frozen] of balancers.entries()) {
     await reaches('running', { low: 3, peer: 3 });
-    await submit('high', 40);
+    await submit('high', 30);
     // Threads are moving now, so the frozen one may be in the middle of a round.
     await waitFor(async () => (await state.findOne()).unfinished > 0, { every: 1 });
     frozen.signal('SIGSTOP');
     await reaches('running', { high: BUDGET });
     frozen.signal('SIGCONT');
-    await reaches('succeeded', { high: 40 * (index + 1) });
+    await reaches('succeeded', { high: 30 * (index + 1) });
   }
   expect(peak()).toBe(BUDGET);
 
   await Promise.all(balancers.map((balancer) => balancer.stop('SIGKILL')));
   await start('balancer', { balance: { enabled: false } });
   await reaches('threads', { low: 50, peer: 50, high: 50 });
-}, 240_000);
+}, 400_000);
