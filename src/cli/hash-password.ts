@@ -1,4 +1,4 @@
-import { createInterface } from 'node:readline/promises';
+import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import { UserError } from '../common/errors.js';
@@ -9,8 +9,7 @@ async function askUnseen(): Promise<string> {
   const terminal = createInterface({ input: process.stdin, terminal: true });
   process.stderr.write('Password: ');
   try {
-    return await terminal.question('');
-  } catch {
+    for await (const line of terminal) return line;
     return '';
   } finally {
     terminal.close();

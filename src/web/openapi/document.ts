@@ -56,6 +56,10 @@ function mediaTypes(types: string[] = [], schema?: object, example?: object): ob
   return { ...Object.fromEntries(others), ...(json && { [JSON_TYPE]: json }) };
 }
 
+function asJsonText(contentSchema: JsonSchema): JsonSchema {
+  return { type: 'string', contentMediaType: JSON_TYPE, contentSchema };
+}
+
 function parametersOf(endpoint: Endpoint, components: Components): object[] {
   const { route, parts } = endpoint;
   const inPath = parts.map((name) => ({
@@ -72,7 +76,7 @@ function parametersOf(endpoint: Endpoint, components: Components): object[] {
     required: isRequired,
     description: schema.description,
     example: route.example?.[name],
-    schema,
+    schema: schema.type === 'object' ? asJsonText(schema) : schema,
   }));
   return [...inPath, ...inQuery];
 }

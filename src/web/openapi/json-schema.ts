@@ -17,6 +17,8 @@ export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
       const { type } = zodSchema._zod.def;
       if (type === 'date') Object.assign(jsonSchema, { type: 'string', format: 'date-time' });
       if (type === 'bigint') jsonSchema.type = 'integer';
+      if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum;
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
       // The format says the same in a word.
       if (jsonSchema.format === 'date-time') delete jsonSchema.pattern;
     },
