@@ -75,9 +75,9 @@ class Server {
 }
 
 /** `{ url, server, servers, stop }`. `args` are added to mongod's, for TLS or `--auth`, say. */
-export function startStandalone({ args = [] } = {}) {
+export function startStandalone({ args = [], cacheGb } = {}) {
   return deploy(async (add) => {
-    const server = await add('mongod', args);
+    const server = await add('mongod', args, cacheGb);
     return { url: `mongodb://${server.host}`, server };
   });
 }
@@ -105,13 +105,13 @@ async function deploy(build) {
   const folder = mkdtempSync(join(tmpdir(), 'batchyard-cluster-'));
   const servers = [];
 
-  async function add(name, args) {
+  async function add(name, args, cacheGb = 0.25) {
     if (!mongoDb[name]) throw new Error(`The MongoDB installed here has no ${name}`);
     const port = await freePort();
     const dbPath = join(folder, String(port));
     mkdirSync(dbPath);
     const storage =
-      name === 'mongod' ? ['--dbpath', dbPath, '--wiredTigerCacheSizeGB', '0.25'] : [];
+      name === 'mongod' ? ['--dbpath', dbPath, '--wiredTigerCacheSizeGB', String(cacheGb)] : [];
     const server = new Server(mongoDb[name], [...storage, ...args], port, `${dbPath}.log`);
     servers.push(server);
     await server.start();

@@ -5,8 +5,9 @@ import { queuePath, readPairs } from './arguments.js';
 import { addClientCommand, examples, type Action } from './command.js';
 
 const SETTINGS = `
-Settings: name, plugin, threads, sort, paused, max_attempts, retry_delay, timeout, rate_limit,
-breaker and retention. An empty value takes an optional one away.`;
+Each setting is a name, then its value. The names are name, plugin, threads,
+sort, paused, max_attempts, retry_delay, timeout, rate_limit, breaker and
+retention. An empty value takes an optional one away.`;
 
 const listQueues: Action<object> = async (server, _, { json }) => {
   const queues = await server.json<QueueSummary[]>('GET', '/queues');
@@ -58,7 +59,7 @@ export function addQueueCommands(program: Command): void {
   );
   addClientCommand(
     program,
-    'create-queue <name> <plugin> [setting value...]',
+    'create-queue <name> <plugin> [settings...]',
     'create a queue',
     createQueue,
   )
@@ -67,7 +68,7 @@ export function addQueueCommands(program: Command): void {
     .addHelpText('after', examples('create-queue photos resize threads 8 max_attempts 3'));
   addClientCommand(
     program,
-    'update-queue <queue> <setting value...>',
+    'update-queue <queue> <settings...>',
     "change a queue's settings",
     updateQueue,
   )

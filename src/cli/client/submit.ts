@@ -91,7 +91,7 @@ export function addSubmitCommands(program: Command): void {
   const add = (usage: string, description: string, action: Action<SubmitOptions>): Command =>
     addSubmitOptions(addClientCommand(program, usage, description, action));
 
-  add('create-task <queue> <key value...>', 'queue one task', createTask).addHelpText(
+  add('create-task <queue> <params...>', 'queue one task, from keys and values', createTask).addHelpText(
     'after',
     examples('create-task photos path /srv/a.jpg width 800'),
   );

@@ -1,20 +1,18 @@
 import { existsSync, readdirSync } from 'node:fs';
-import { hostname } from 'node:os';
 import { extname } from 'node:path';
 import which from 'which';
-import type { PluginConfig } from '../../config/plugins.js';
+import { messageOf } from '../../common/errors.js';
 import type { Config } from '../../config/schema.js';
+import { isPerl } from '../../execution/plugins/launcher.js';
+import { isPerlExtension } from '../../web/extensions/resolve.js';
+import { checkExposure } from '../../web/listen.js';
 import { reporter, type Finding } from './finding.js';
 
 const { problem, warning, note } = reporter('config');
 
-export function isPerlPlugin({ module, command }: PluginConfig): boolean {
-  return !module && !command;
-}
-
 function examineTaskRunner(config: Config): Finding[] {
-  const { task_runner, file = '', node } = config;
-  const names = config.plugins.filter(isPerlPlugin).map(({ name }) => name);
+  const { task_runner, file = '' } = config;
+  const names = config.plugins.filter(isPerl).map(({ name }) => name);
   if (names.length === 0 || !config.roles.includes('node')) return [];
   if (!task_runner) {
     const message =
@@ -28,7 +26,6 @@ function examineTaskRunner(config: Config): Finding[] {
       `${task_runner} is not a program that can be run`,
     !config.mongohost && 'it needs "mongohost", to find the database',
     ['.yaml', '.yml'].includes(extname(file)) && 'it reads this config file too, and only as JSON',
-    node !== hostname() && `it takes only tasks of a node called ${hostname()}, not ${node}`,
   ];
   return faults.filter(Boolean).map((fault) => problem(`task_runner cannot work: ${fault}.`));
 }
@@ -39,8 +36,19 @@ function examineOldConsole({ views_dir }: Config): Finding[] {
   return [note(`The .tt templates in ${views_dir} are not used. Batchyard has its own pages.`)];
 }
 
-function examineAddress({ roles, host, users }: Config): Finding[] {
-  if (!roles.includes('web') || host !== '127.0.0.1' || users.length > 0) return [];
+function examineExtensions({ web_extensions }: Config): Finding[] {
+  return Object.keys(web_extensions)
+    .filter(isPerlExtension)
+    .map((name) => warning(`The web extension ${name} is Perl, so its routes will be missing.`));
+}
+
+function examineAddress(config: Config): Finding[] {
+  try {
+    checkExposure(config);
+  } catch (error) {
+    return [problem(`It ${messageOf(error)}.`)];
+  }
+  if (!config.roles.includes('web') || config.host !== '127.0.0.1') return [];
   return [note('The API will answer only this machine. For others, add "users" and set "host".')];
 }
 
@@ -48,6 +56,7 @@ export function examineConfig(config: Config): Finding[] {
   return [
     ...config.notes.map((line) => note(`${line}.`)),
     ...examineTaskRunner(config),
+    ...examineExtensions(config),
     ...examineOldConsole(config),
     ...examineAddress(config),
   ];

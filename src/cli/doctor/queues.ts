@@ -1,8 +1,8 @@
 import { groupBy } from '../../common/collections.js';
 import type { Context } from '../../database/context.js';
+import { isPerl } from '../../execution/plugins/launcher.js';
 import { allQueues, findPlugin, type Queue } from '../../queues/queue.js';
 import { rulesOf, settingsOf } from '../../queues/settings.js';
-import { isPerlPlugin } from './config.js';
 import { reporter, type Finding } from './finding.js';
 
 const { warning, note } = reporter('queues');
@@ -30,7 +30,7 @@ function examineQueue(context: Context, queue: Queue): Finding[] {
     );
   }
   const ignored = ignoredByPerl(queue);
-  if (ignored.length > 0 && (!plugin || isPerlPlugin(plugin))) {
+  if (ignored.length > 0 && (!plugin || isPerl(plugin))) {
     findings.push(warning(`Perl nodes that take tasks from ${name} ignore ${ignored.join(', ')}.`));
   }
   return findings;

@@ -1,0 +1,151 @@
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { freePort } from '../support/cluster.js';
+import { runCli, startCli } from '../support/cli.js';
+import { waitFor } from '../support/wait.js';
+import { useYard } from '../support/yard.js';
+
+const folder = mkdtempSync(join(tmpdir(), 'batchyard-cli-'));
+const gate = join(folder, 'gate');
+const GATED = `echo first; until [ -e ${gate} ]; do sleep 0.05; done; echo last; echo oops >&2`;
+
+const yard = useYard({
+  roles: ['web', 'node'],
+  node: 'worker-1',
+  base_path: '/batch',
+  plugins: ['demo', { name: 'gated', command: ['sh', '-c', GATED] }],
+  queues: [
+    { name: 'idle', plugin: 'demo' },
+    { name: 'gated', plugin: 'gated', threads: 1 },
+  ],
+});
+const followers = [];
+afterAll(() => {
+  for (const { child } of followers) child.kill();
+  rmSync(folder, { recursive: true });
+});
+
+const inYard = (options) => ({ cwd: folder, env: { BATCHYARD_URL: yard.url }, ...options });
+const run = (args, options) => runCli(args, inYard(options));
+
+async function succeed(...args) {
+  const { code, stdout, stderr } = await run(args);
+  expect({ code, stderr: code ? stderr : '' }).toEqual({ code: 0, stderr: '' });
+  return stdout;
+}
+
+test('a queue of any name is created, changed, listed and deleted', async () => {
+  const name = '../a b?\u001b[2J';
+  expect(await succeed('create-queue', name, 'demo', 'max_attempts', '3')).toMatch(
+    /^Created queue .*: [0-9a-f]{24}\n$/,
+  );
+  expect(await succeed('update-queue', name, 'threads', '7')).toMatch(/^Updated queue/);
+  expect(await succeed('update-queue', name, 'threads', '7')).toMatch(/^No change to queue/);
+
+  const table = await succeed('status');
+  expect(table).toMatch(/^ID +PLUGIN +NAME +THREADS +QUEUED/);
+  expect(table).toMatch(/demo +\.\.\/a b\?\uFFFD\[2J +7 +0/);
+  const queues = JSON.parse(await succeed('queues', '--json'));
+  expect(queues.at(-1)).toMatchObject({ name, threads: 7, max_attempts: 3 });
+
+  await succeed('delete-queue', name);
+  expect(await yard.mongo.collection('queues').findOne({ name })).toBeNull();
+});
+
+test("tasks are made in each of Disbatch's ways, and found again exactly", async () => {
+  await yard.mongo.collection('users').insertMany([{ wave: 1, name: 'ann' }, { wave: 2 }]);
+  const fromUsers = '{"filter": {"wave": 1}, "params": {"user": "document.name"}}';
+
+  const [made, id] = (await succeed('create-task', 'idle', 'zip', '007')).split('\n');
+  expect(made).toBe('Created 1 task in queue idle');
+  await succeed('create-tasks', 'idle', '[{"big": 9007199254740993}]');
+  await succeed('--collection', 'users', 'create-tasks', 'idle', fromUsers);
+  await run(['create-tasks', 'idle', '-'], { input: '[{"from": "stdin"}]' });
+
+  const found = await succeed('tasks', '{"queue": "idle"}', '--fields', '["params"]');
+  expect(found.match(/"params":{.*?}/g)).toEqual([
+    '"params":{"zip":"007"}',
+    '"params":{"big":9007199254740993}',
+    '"params":{"user":"ann"}',
+    '"params":{"from":"stdin"}',
+  ]);
+  expect(await succeed('--count', 'tasks', 'idle', 'status=-2')).toBe('4 tasks\n');
+  expect(await succeed('tasks', id, '--table')).toMatch(new RegExp(`${id} +queued .*"007"`));
+
+  const page = await succeed('tasks', 'idle', '--skip', '2', '--limit', '1', '--epoch', '--pretty');
+  expect(page).toMatch(/^\[\n/);
+  expect(JSON.parse(page)).toMatchObject([{ params: { user: 'ann' }, ctime: expect.any(Number) }]);
+
+  expect(await succeed('cancel', 'idle', '--limit', '3')).toMatch(/^Cancelled 3 tasks/);
+  expect(JSON.parse(await succeed('retry', id, '--json'))).toEqual({ matched: 1, changed: 1 });
+});
+
+test('a file is imported, waited for, and its failures exported', async () => {
+  writeFileSync(join(folder, 'rows.csv'), 'print,fail\nfine,\nbroken,disk full\n');
+  await succeed('create-queue', 'night', 'demo', '--threads', '2');
+  expect(await succeed('import', 'night', 'rows.csv', '--unique-by', 'print')).toMatch(
+    /^Created 2 tasks in queue night\nBatch [0-9a-f]{24}/,
+  );
+
+  const waited = await run(['wait', 'night']);
+  expect(waited).toMatchObject({ code: 1, stdout: 'night: 1 succeeded, 1 failed\n' });
+  expect(waited.stderr).toContain('[########################] 100%  2/2');
+
+  await succeed('export', 'night', '--status', 'failed', '-o', 'failed.jsonl');
+  const [failure, end] = readFileSync(join(folder, 'failed.jsonl'), 'utf8').split('\n');
+  expect([JSON.parse(failure).params.fail, end]).toEqual(['disk full', '']);
+  expect(await succeed('export', 'night')).toMatch(/task\.id.*\r\n.*fine.*\r\n.*broken/);
+  expect(await succeed('import', 'night', 'failed.jsonl', '--unique-by', 'print')).toMatch(
+    'Created 0 tasks in queue night, leaving out 1',
+  );
+});
+
+test('logs and wait follow a task to its end', async () => {
+  const [, id] = (await succeed('create-task', 'gated', 'n', '1')).split('\n');
+  const logs = startCli(['logs', id, '--follow'], inYard());
+  const wait = startCli(['wait', 'gated', '--json'], inYard());
+  followers.push(logs, wait);
+  await waitFor(() => logs.output.stdout === 'first\n');
+  expect(await run(['wait', 'gated', '--timeout', '300ms'])).toMatchObject({ code: 2 });
+
+  writeFileSync(gate, '');
+  expect(await logs.ended).toEqual({ code: 0, stdout: 'first\nlast\n', stderr: 'oops\n' });
+  const { code, stdout } = await wait.ended;
+  expect([code, JSON.parse(stdout)]).toMatchObject([0, { succeeded: 1, failed: 0 }]);
+  expect(await succeed('logs', id, '--only', 'stderr')).toBe('oops\n');
+});
+
+test('plugins, nodes and schedules are listed', async () => {
+  const triggers = [{ cron: '0 0 2 * * ?' }];
+  await yard.http.post('/schedules').send({ key: 'nightly', queue: 'idle', triggers }).expect(200);
+
+  expect(await succeed('plugins')).toBe('demo\ngated\n');
+  expect(await succeed('nodes')).toMatch(/worker-1 +live +0 .* ago/);
+  expect(await succeed('schedules')).toMatch(/nightly +idle +active +0 0 2 \* \* \? +\d{4}-/);
+  expect(JSON.parse(await succeed('schedules', 'weekly', '--json'))).toEqual([]);
+});
+
+test.each([
+  [['create-queue', 'x', 'nope'], 'Unknown plugin: nope'],
+  [['update-queue', 'idle', 'threads'], '"threads" has no value'],
+  [['create-tasks', 'idle', '[{'], 'is not valid JSON'],
+  [['cancel'], 'filter must not be empty'],
+  [['cancel', 'queue=', 'status=queued'], "the filter's queue is empty"],
+  [['import', 'idle', 'absent.csv'], 'absent.csv'],
+  [['export', 'nope', '-o', 'rows.csv'], 'queue not found: nope'],
+  [['wait', 'nope'], 'no queue nope'],
+  [['logs', '0'.repeat(24)], 'no task with id'],
+])('%j fails in one line', async (args, message) => {
+  const { code, stdout, stderr } = await run(args);
+  expect({ code, stdout }).toEqual({ code: 1, stdout: '' });
+  expect(stderr.split('\n')).toEqual([expect.stringContaining(message), '']);
+});
+
+test('a server that is not there is named, and its password is not', async () => {
+  const address = `127.0.0.1:${await freePort()}`;
+  const { code, stderr } = await run(['--url', `http://me:secret@${address}`, 'queues']);
+  expect(code).toBe(1);
+  expect(stderr).toContain(`http://${address}: connect ECONNREFUSED`);
+  expect(stderr).not.toContain('secret');
+});

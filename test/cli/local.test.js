@@ -1,0 +1,45 @@
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { runCli, startCli } from '../support/cli.js';
+import { waitFor } from '../support/wait.js';
+
+const cwd = mkdtempSync(join(tmpdir(), 'batchyard-local-'));
+const run = (...args) => runCli(args, { cwd });
+
+beforeAll(() => run('init'));
+afterAll(() => rmSync(cwd, { recursive: true }));
+
+test("init's plugin can be tried, with no database", async () => {
+  const { code, stdout, stderr } = await run('try', 'hello', '--params', '{"name": "Ada"}');
+  expect({ code, stdout }).toEqual({ code: 0, stdout: 'Hello, Ada!\n' });
+  expect(stderr).toMatch(/^output: {"letters":3}\nsucceeded/);
+  expect(existsSync(join(cwd, 'data'))).toBe(false);
+});
+
+test('a failure is reported with its cause', async () => {
+  const { code, stdout } = await run('try', 'checksum', '--params', '{"path": "nil"}', '--json');
+  expect(code).toBe(1);
+  expect(JSON.parse(stdout)).toMatchObject({ status: 2, stderr: expect.stringContaining('nil') });
+  expect((await run('try', 'helo')).stderr).toMatch(/no plugin helo.*has hello, checksum, demo/);
+});
+
+test('Ctrl-C ends the task that is being tried', async () => {
+  const params = '{"print": "begun", "sleep": 600000}';
+  const { child, output, ended } = startCli(['try', 'demo', '--params', params], { cwd });
+  await waitFor(() => output.stdout === 'begun\n');
+  child.kill('SIGINT');
+  expect(await ended).toMatchObject({ code: 1, stderr: expect.stringMatching(/cancelled/) });
+});
+
+test('init overwrites nothing, and a plugin that does not load says why', async () => {
+  const plugin = join(cwd, 'plugins/hello.mjs');
+  writeFileSync(plugin, 'export default {{');
+  expect(await run('init')).toMatchObject({ code: 1, stderr: expect.stringMatching(/exists/) });
+  expect(readFileSync(plugin, 'utf8')).toBe('export default {{');
+  expect((await run('try', 'hello')).stderr).toMatch(/hello does not load: .*Unexpected token/);
+});
+
+test('a misspelt command gets the nearest one', async () => {
+  expect((await run('queus')).stderr).toContain('Did you mean queues?');
+});

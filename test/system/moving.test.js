@@ -1,0 +1,116 @@
+// Batchyard on a database and a config that Disbatch left.
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { hostname, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { jest } from '@jest/globals';
+import { MongoClient } from 'mongodb';
+import supertest from 'supertest';
+import { startStandalone } from '../support/cluster.js';
+import { newDatabase } from '../support/database.js';
+import { startServer } from '../support/process.js';
+import { eventually } from '../support/wait.js';
+
+jest.setTimeout(240_000);
+
+const folder = mkdtempSync(join(tmpdir(), 'batchyard-moving-'));
+let mongo;
+let client;
+let server;
+
+async function serve(settings) {
+  server = await startServer({ plugins: ['Mail::Move'], ...settings });
+  return supertest(server.url);
+}
+
+beforeAll(async () => {
+  mongo = await startStandalone();
+  client = new MongoClient(mongo.url);
+});
+afterEach(() => server?.stop());
+afterAll(async () => {
+  await client.close();
+  await mongo.stop();
+  rmSync(folder, { recursive: true });
+});
+
+test("Perl tasks run through task_runner, and a runner's death is recorded", async () => {
+  const task_runner = fileURLToPath(new URL('stand-in-runner.js', import.meta.url));
+  const http = await serve({ ...newDatabase(mongo.url), task_runner, node: 'not-the-host' });
+  await http.post('/queues').send({ name: 'mail', plugin: 'Mail::Move', threads: 2 }).expect(200);
+  const params = [{ n: 1 }, { status: 7, stderr: 'no such mailbox' }, { die: true }];
+  await http.post('/tasks').send({ queue: 'mail', params }).expect(200);
+
+  await eventually(async () => {
+    const { body } = await http.get('/queues/mail');
+    expect(body).toMatchObject({ queued: 0, running: 0, succeeded: 1, failed: 2 });
+  });
+  expect((await http.get('/tasks?queue=mail')).body).toMatchObject([
+    { status: 1, node: hostname(), stdout: 'gfs auto', stderr: null, complete: true },
+    { status: 7, stderr: 'no such mailbox', error: 'no such mailbox' },
+    { status: 2, error: expect.stringContaining('the task runner ended without a result') },
+  ]);
+});
+
+test("the old console's files do not hide ours", async () => {
+  for (const file of ['htdocs/index.html', 'htdocs/js/queues.js', 'views/index.tt']) {
+    mkdirSync(join(folder, file, '..'), { recursive: true });
+    writeFileSync(join(folder, file), 'the old console');
+  }
+  const http = await serve({
+    ...newDatabase(mongo.url),
+    web_root: join(folder, 'htdocs'),
+    views_dir: join(folder, 'views'),
+    web_extensions: { 'Disbatch::Web::V3': null },
+    log4perl: { level: 'TRACE' },
+  });
+
+  for (const path of ['/', '/queues', '/tasks', '/balance']) {
+    const { text } = await http.get(path).accept('text/html').expect(200);
+    expect(text).toContain('Batchyard');
+  }
+  await http.get('/js/queues.js').expect(200, 'the old console');
+  expect(server.log()).toMatch(/log4perl is not used/);
+  expect(server.log()).toMatch(/Disbatch::Web::V3/);
+});
+
+test('the console answers while the indexes of a large database are being built', async () => {
+  const database = newDatabase(mongo.url);
+  const db = client.db(database.database);
+  const queues = db.collection('queues');
+  const { insertedId: queue } = await queues.insertOne({ name: 'old', plugin: 'Mail::Move' });
+  const old = Array.from({ length: 6000 }, (_, n) => ({ queue, status: 1, params: { n } }));
+  await db.collection('tasks').insertMany(old);
+  await db.collection('tasks').createIndex({ queue: 1, status: 1 });
+  const holdBuilds = (mode) =>
+    mongo.server.command({ configureFailPoint: 'hangAfterStartingIndexBuildUnlocked', mode });
+  const builds = async () => {
+    const { inprog } = await mongo.server.command({
+      currentOp: 1,
+      'command.createIndexes': 'tasks',
+    });
+    return inprog.length;
+  };
+
+  await holdBuilds('alwaysOn');
+  try {
+    const http = await serve(database);
+    await eventually(async () => expect(await builds()).toBeGreaterThan(0));
+    for (const path of ['/', '/queues', '/queues/old', '/nodes', '/tasks?queue=old']) {
+      await http.get(path).accept('text/html').expect(200);
+    }
+    expect((await http.get('/queues/old')).body.completed).toBe(6000);
+    await http
+      .post('/tasks')
+      .send({ queue: 'old', params: [{ n: -1 }] })
+      .expect(200);
+    expect(await builds()).toBeGreaterThan(0);
+  } finally {
+    await holdBuilds('off');
+  }
+
+  await eventually(async () => expect(await builds()).toBe(0));
+  expect((await supertest(server.url).get('/tasks?params.n=4321')).body).toHaveLength(1);
+  const format = await db.collection('batchyard.meta').findOne({ _id: 'format' });
+  expect(format.version).toBe(1);
+});
