@@ -70,7 +70,7 @@ async function* redactedPart(
     return;
   }
   const task = presentTask(context, { ...part, params: whole.params }, options);
-  task.params = redactionFor(context).params<unknown>(part.params);
+  task.params = redactionFor(context).params<unknown>(part.params, whole.params);
   if (options.fields?._id === false) delete task._id;
   const json = writeTask(context, task, whole.params, options);
   yield* typeof json === 'string' ? [json] : json;

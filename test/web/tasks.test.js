@@ -1,9 +1,7 @@
-import { parse } from 'csv-parse/sync';
 import { ObjectId } from 'mongodb';
 import { collect } from '../../src/common/text-stream.js';
 import { buildQuery, findDocuments } from '../../src/database/query.js';
 import { WRITERS } from '../../src/tasks/export/formats.js';
-import { paramsOfCsvRow, paramsOfJsonLine } from '../../src/tasks/export/restore.js';
 import { taskQuery } from '../../src/tasks/search/filter.js';
 import { seedFile, seedQueue } from '../support/tasks.js';
 import { useYard } from '../support/yard.js';
@@ -142,13 +140,26 @@ describe('options', () => {
     expect(text).toBe(`${JSON.stringify(body, null, 3)}\n`);
   });
 
-  test('both exports give the params back', async () => {
-    const expected = (await get('/tasks?status=7')).body.map(({ params }) => params);
-    const csv = await get('/tasks?status=7').accept('text/csv');
-    expect(parse(csv.text, { bom: true, columns: true }).map(paramsOfCsvRow)).toEqual(expected);
-    const lines = await get('/tasks?status=7&.format=jsonl').accept('html').responseType('blob');
-    expect(lines.headers['content-disposition']).toContain('tasks.jsonl');
-    expect([paramsOfJsonLine(JSON.parse(lines.body))]).toEqual(expected);
+  test.each([
+    ['csv', 'text/csv'],
+    ['jsonl', 'application/x-ndjson'],
+  ])('an export as %s loads again with the same params', async (format, type) => {
+    const file = await get(`/tasks?queue=mail&.format=${format}`).responseType('blob');
+    expect(file.headers['content-disposition']).toContain(`tasks.${format}`);
+    await seedQueue(yard, format, []);
+    await yard.http.post(`/tasks?queue=${format}`).type(type).send(file.body).expect(200);
+
+    const paramsIn = async (queue) => {
+      const query = await taskQuery(yard.context, { queue });
+      return (await collect(findDocuments(yard.context, query))).map(({ params }) => params);
+    };
+    expect(await paramsIn(format)).toEqual(await paramsIn('mail'));
+    await act({ action: 'delete', filter: { queue: format } });
+  });
+
+  test('Accept chooses an export only by naming it', async () => {
+    await get('/tasks?queue=mail').accept('text/csv, */*').expect('content-type', /csv/);
+    await get('/tasks?queue=mail').accept('text/*').expect('content-type', /json/);
   });
 });
 

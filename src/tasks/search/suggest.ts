@@ -74,7 +74,8 @@ export async function readBox(
 
 /** A param's stored values that begin with `prefix`: one index seek for each, however common. */
 async function paramValues(context: Context, field: string, prefix: string): Promise<string[]> {
-  if (!context.config.index_params || redactionFor(context).hides(field)) return [];
+  // A redacted value may be repeated inside any other param.
+  if (!context.config.index_params || redactionFor(context).isActive) return [];
   const values: string[] = [];
   while (values.length < MAX_SUGGESTIONS) {
     const from = values.length > 0 ? { $gt: values.at(-1) } : { $gte: prefix };

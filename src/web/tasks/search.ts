@@ -22,8 +22,10 @@ export const searchInput = z.looseObject({
   '.format': format,
 });
 
+/** An export goes only to whoever names its type. Wildcards get JSON. */
 function acceptedFormat({ req }: Call): Format {
-  const type = req.accepts(Object.values(MEDIA_TYPES));
+  const named = Object.values(MEDIA_TYPES).filter((type) => req.get('accept')?.includes(type));
+  const type = req.accepts([MEDIA_TYPES.json, ...named]);
   return FORMATS.find((name) => MEDIA_TYPES[name] === type) ?? 'json';
 }
 
