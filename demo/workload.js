@@ -19,6 +19,7 @@ const WORK = {
     params: () => ({
       image: `/uploads/${randomInt(1e6)}.jpg`,
       sleep: randomInt(400, 2500),
+      fail: 'The image server answered 503',
       fail_rate: 0.05,
     }),
   },
@@ -43,7 +44,7 @@ async function call(url, body) {
 /** Gives more work to the queues that are running out, through the same API as any script. */
 export async function topUp(url) {
   for (const { name, queued } of await call(`${url}/queues`)) {
-    const length = WORK[name]?.wanted?.(queued);
+    const length = WORK[name]?.wanted(queued);
     if (!length) continue;
     const params = Array.from({ length }, (_, index) => WORK[name].params(index));
     await call(`${url}/tasks`, { queue: name, params });
