@@ -12,7 +12,9 @@ const MAX_NOTICE_LENGTH = 300;
 export function wantsPage(req: Request, prefersPage = false): boolean {
   const accept = req.get('accept')?.toLowerCase() ?? '';
   if (!accept.includes(prefersPage ? JSON_TYPE : PAGE)) return prefersPage;
-  return new Negotiator(req).mediaType([PAGE, JSON_TYPE]) === PAGE;
+  // Disbatch gives JSON the weight 1 unless the header names it.
+  const assumed = accept.includes(JSON_TYPE) ? accept : `${accept},${JSON_TYPE}`;
+  return new Negotiator({ headers: { accept: assumed } }).mediaType([PAGE, JSON_TYPE]) === PAGE;
 }
 
 export function wantsFragment(req: Request): boolean {

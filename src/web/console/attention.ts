@@ -48,7 +48,7 @@ function ofChecks({ lost_nodes, ...results }: Results): Concern[] {
       level: status === 'CRITICAL' ? 'critical' : 'warning',
       path,
       sentence: `${message}.`,
-      fix: { label: 'Look', path },
+      fix: { label: 'See details', path },
     }));
 }
 
