@@ -42,16 +42,18 @@ const MAX = Number.MAX_SAFE_INTEGER;
 
 /** The dot options. Unknown ones are ignored. */
 export const dotOptions = z.object({
-  '.count': toggle,
-  '.fields': projection.optional(),
-  '.limit': integer('must be an integer', -MAX, MAX).optional(),
-  '.skip': integer('must be a non-negative integer', 0, MAX).optional(),
-  '.terse': toggle,
-  '.full': toggle,
-  '.epoch': toggle,
-  '.pretty': toggle,
-  '.after': id.optional(),
-  '.before': id.optional(),
+  '.count': toggle.describe('Answer only how many match'),
+  '.fields': projection.optional().describe('The fields to give, as a list or a projection'),
+  '.limit': integer('must be an integer', -MAX, MAX).optional().describe('Give at most this many'),
+  '.skip': integer('must be a non-negative integer', 0, MAX)
+    .optional()
+    .describe('Leave out the first so many'),
+  '.terse': toggle.describe('Leave out inline output'),
+  '.full': toggle.describe('Write out output that is stored as a file'),
+  '.epoch': toggle.describe('Give dates as seconds since 1970'),
+  '.pretty': toggle.describe('Indent the JSON'),
+  '.after': id.optional().describe('Only later ids: the cursor to the next page'),
+  '.before': id.optional().describe('Only earlier ids, newest first'),
 });
 
 type Dotted = z.output<typeof dotOptions>;

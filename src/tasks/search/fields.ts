@@ -20,17 +20,19 @@ import { batchOf, batchRange, firstIdAt } from '../ids.js';
 import { IN_HAND, STATUS, STATUS_WORDS, type StatusWord } from '../status.js';
 
 /** What can be searched besides params and the fields of indexes made by hand. */
-export const SEARCH_FIELDS = [
-  'queue',
-  'status',
-  'node',
-  'id',
-  'batch',
-  'cause',
-  'schedule',
-  'created_after',
-  'created_before',
-];
+export const FIELD_MEANINGS = {
+  queue: "A queue's name or id",
+  status: `A number, or one of ${STATUS_WORDS.join(', ')}`,
+  node: 'The node that ran the latest attempt',
+  id: "A task's id",
+  batch: "A submission's id",
+  cause: "A failure group's key",
+  schedule: "A schedule's id",
+  created_after: 'A time, or an age such as 2h',
+  created_before: 'A time, or an age such as 2h',
+};
+
+export const SEARCH_FIELDS = Object.keys(FIELD_MEANINGS);
 
 /** Stands in a list of statuses for every failure, whatever its number. */
 export const ANY_FAILURE = Symbol('any failure');

@@ -4,7 +4,7 @@ import { dotOptions } from '../../database/query-options.js';
 import { withoutBlanks } from '../../database/query-values.js';
 import { MEDIA_TYPES, WRITERS, type Format } from '../../tasks/export/formats.js';
 import { taskJson } from '../../tasks/present-json.js';
-import { SEARCH_FIELDS } from '../../tasks/search/fields.js';
+import { FIELD_MEANINGS } from '../../tasks/search/fields.js';
 import { searchableIndexes, taskQuery } from '../../tasks/search/filter.js';
 import { searchReply } from '../query.js';
 import type { Call, Reply } from '../route.js';
@@ -17,9 +17,14 @@ const format = z.enum(FORMATS, { error: `must be one of ${FORMATS.join(', ')}` }
 const RAW_OPTIONS = ['.count', '.fields', '.terse', '.full', '.epoch', '.pretty', '.format'];
 
 export const searchInput = z.looseObject({
-  ...Object.fromEntries(SEARCH_FIELDS.map((name) => [name, z.unknown().optional()])),
+  ...Object.fromEntries(
+    Object.entries(FIELD_MEANINGS).map(([name, meaning]) => [
+      name,
+      z.unknown().optional().describe(meaning),
+    ]),
+  ),
   ...dotOptions.shape,
-  '.format': format,
+  '.format': format.describe('Download the tasks in this format'),
 });
 
 /** An export goes only to whoever names its type. Wildcards get JSON. */
