@@ -24,7 +24,7 @@ function outline({ plan, budget }: Orders, queuesReady: string[]): string {
 
 function isCalm({ shares, budget, deleted }: Survey): boolean {
   const canStart = shares.some(({ hasReady, bound }) => hasReady && bound !== 'paused');
-  const isInUse = deleted.length > 0 || shares.some(({ inUse }) => inUse > 0);
+  const isInUse = deleted.length > 0 || shares.some(({ inUse, running }) => inUse + running > 0);
   return !isInUse && (!canStart || budget?.threads === 0);
 }
 

@@ -9,12 +9,13 @@ import { taskCollection } from '../tasks/task.js';
 export interface Capacity {
   /** Threads that each live node has for the balanced queues. */
   threads: number[];
-  hasPerlNodes: boolean;
+  /** The leases of all live processes. */
+  leases: string[];
   /** The indexes of the nodes that would run a queue. */
   nodesFor(queue: Queue): number[];
 }
 
-export const NO_CAPACITY: Capacity = { threads: [], hasPerlNodes: false, nodesFor: () => [] };
+export const NO_CAPACITY: Capacity = { threads: [], leases: [], nodesFor: () => [] };
 
 async function threadsFor(context: Context, report: NodeReport, queues: Queue[]): Promise<number> {
   const { node, maxthreads, running } = report;
@@ -28,7 +29,8 @@ async function threadsFor(context: Context, report: NodeReport, queues: Queue[])
 }
 
 export async function readCapacity(context: Context, queues: Queue[]): Promise<Capacity> {
-  const live = (await reportNodes(context)).filter(({ state }) => state === 'live');
+  const nodes = await reportNodes(context);
+  const live = nodes.filter(({ state }) => state === 'live');
   const runs = ({ isPerl, processes }: NodeReport, queue: Queue): boolean => {
     const plugin = findPlugin(context, queue.plugin);
     if (isPerl) return !plugin?.module && !plugin?.command;
@@ -36,7 +38,7 @@ export async function readCapacity(context: Context, queues: Queue[]): Promise<C
   };
   return {
     threads: await Promise.all(live.map((report) => threadsFor(context, report, queues))),
-    hasPerlNodes: live.some(({ isPerl }) => isPerl),
+    leases: nodes.flatMap(({ processes }) => processes.map(({ _id }) => _id)),
     nodesFor: (queue) => live.flatMap((report, index) => (runs(report, queue) ? index : [])),
   };
 }

@@ -1,3 +1,4 @@
+import type { Filter } from 'mongodb';
 import { sum } from '../common/collections.js';
 import { SECOND } from '../common/words.js';
 import type { Context } from '../database/context.js';
@@ -6,8 +7,9 @@ import { BY_QUEUE, hint } from '../database/layout.js';
 import type { Queue } from '../queues/queue.js';
 import { allow } from '../queues/rate-limit.js';
 import { configuredThreads, rulesOf } from '../queues/settings.js';
+import { countRunning } from '../tasks/running.js';
 import { IN_HAND, STATUS } from '../tasks/status.js';
-import { taskCollection } from '../tasks/task.js';
+import { taskCollection, type Task } from '../tasks/task.js';
 
 /** Counting stops here, so a share grows by at most this much in one round. */
 const MOST_READY_COUNTED = 1000;
@@ -55,10 +57,27 @@ export function needOf(queue: Queue, active: number, running: number, now: Date)
   return { demand: active, bound: 'work' };
 }
 
-/** A node may fill the threads that it has reserved at any moment. Perl nodes reserve none. */
-export function threadsInUse(queue: Queue, running: number, byPerl: number): number {
-  const reserved = sum(Object.values(queue.slots ?? {}).map(({ held }) => held));
-  return Math.max(running, reserved + byPerl);
+/**
+ * The most that each queue can be running: the threads that nodes have reserved, and the tasks
+ * outside those, such as a Perl node's. A plain count of running tasks would not do: it is no
+ * snapshot, so it may see both a task and the one that took its thread.
+ */
+export async function threadsInUse(
+  context: Context,
+  queues: Queue[],
+  liveLeases: string[],
+): Promise<number[]> {
+  const leases = new Set([
+    ...liveLeases,
+    ...queues.flatMap(({ slots }) => Object.keys(slots ?? {})),
+  ]);
+  const claim = { $nin: [...leases].map((lease) => new RegExp(`^${lease}:`)) };
+  const ids = queues.map(({ _id }) => _id);
+  const unreserved = await countRunning(context, ids, { claim } as Filter<Task>);
+  return queues.map(({ _id, slots }) => {
+    const reserved = sum(Object.values(slots ?? {}).map(({ held }) => held));
+    return reserved + (unreserved.get(String(_id)) ?? 0);
+  });
 }
 
 /** The limit in force, or the one that ending a pause would bring back. */

@@ -70,9 +70,7 @@ async function shareOut(
     ready.length + runningBy.size > 0 ? readCapacity(context, queues) : NO_CAPACITY,
     Promise.all(queues.map(countOf)),
   ]);
-  const byPerl = capacity.hasPerlNodes
-    ? await countRunning(context, ids, { claim: { $exists: false } })
-    : undefined;
+  const inUse = await threadsInUse(context, queues, capacity.leases);
 
   const now = context.clock.now();
   const needs = members.map((member, index) => {
@@ -84,7 +82,7 @@ async function shareOut(
       nodes: capacity.nodesFor(queue),
       hasReady: ready.includes(String(queue._id)),
       running,
-      inUse: threadsInUse(queue, running, byPerl?.get(String(queue._id)) ?? 0),
+      inUse: inUse[index] ?? 0,
     };
   });
   const left = budget - sum(deleted.map(({ id }) => runningIn(id)));

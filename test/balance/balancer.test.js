@@ -38,7 +38,9 @@ async function addQueue(name, queued, running = 0) {
 }
 
 function addPerlNode(maxthreads) {
-  return yard.mongo.collection('nodes').insertOne({ node: 'perl', timestamp: new Date(), maxthreads });
+  return yard.mongo
+    .collection('nodes')
+    .insertOne({ node: 'perl', timestamp: new Date(), maxthreads });
 }
 
 async function threads() {

@@ -26,7 +26,11 @@ async function start(role, more) {
 }
 
 function submit(queue, count) {
-  const params = Array.from({ length: count }, (_, n) => ({ file, queue, ms: 500 + (n % 7) * 150 }));
+  const params = Array.from({ length: count }, (_, n) => ({
+    file,
+    queue,
+    ms: 500 + (n % 7) * 150,
+  }));
   return yard.http.post('/tasks').send({ queue, params }).expect(200);
 }
 
@@ -63,12 +67,12 @@ test('three balancers, frozen in turn, fill the budget on two nodes and never pa
   await Promise.all([submit('low', 400), submit('peer', 400)]);
   const state = yard.mongo.collection('batchyard.balancer');
   for (const [index, frozen] of balancers.entries()) {
-    await reaches('running', { low: 3, peer: 3 });
-    await submit('high', 30);
-    // Threads are moving now, so the frozen one may be in the middle of a round.
-    await waitFor(async () => (await state.findOne()).unfinished > 0, { every: 1 });
-    frozen.signal('SIGSTOP');
-    await reaches('running', { high: BUDGET });
+    await reaches('threads', { low: 3, peer: 3 });
+    const { round } = await state.findOne();
+    // The freeze comes as threads start to move, so it may be in the middle of a round.
+    const moving = waitFor(async () => (await state.findOne()).round > round, { every: 1 });
+    await Promise.all([submit('high', 30), moving.then(() => frozen.signal('SIGSTOP'))]);
+    await reaches('threads', { high: BUDGET });
     frozen.signal('SIGCONT');
     await reaches('succeeded', { high: 30 * (index + 1) });
   }
