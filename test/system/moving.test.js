@@ -79,6 +79,7 @@ test('the console answers while the indexes of a large database are being built'
   const db = client.db(database.database);
   const queues = db.collection('queues');
   const { insertedId: queue } = await queues.insertOne({ name: 'old', plugin: 'Mail::Move' });
+  await queues.createIndex({ name: 1 }, { unique: true });
   const old = Array.from({ length: 6000 }, (_, n) => ({ queue, status: 1, params: { n } }));
   await db.collection('tasks').insertMany(old);
   await db.collection('tasks').createIndex({ queue: 1, status: 1 });
