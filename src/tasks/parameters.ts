@@ -25,6 +25,11 @@ function readNumber(text: string): unknown {
   return /^-?\d+(\.\d+)?(e[-+]?\d+)?$/i.test(digits) ? parseNumber(digits) : text;
 }
 
+/** In much of the world 45.000 is not forty-five. */
+function readInteger(text: string): unknown {
+  return /\.\d{3}\s*$/.test(text) ? text : readNumber(text);
+}
+
 const fraction: ParameterType = {
   expected: 'a number such as 1234.5',
   accepts: (value) => typeof value === 'number' || typeof value === 'bigint',
@@ -40,12 +45,12 @@ const TYPES: Record<Parameter['type'], ParameterType> = {
   integer: {
     expected: 'a 32-bit integer',
     accepts: (value) => typeof value === 'number' && value === (value | 0),
-    fromText: readNumber,
+    fromText: readInteger,
   },
   long: {
     expected: 'a 64-bit integer',
     accepts: (value) => typeof value === 'bigint' || Number.isSafeInteger(value),
-    fromText: readNumber,
+    fromText: readInteger,
   },
   float: fraction,
   double: fraction,

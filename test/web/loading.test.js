@@ -25,7 +25,11 @@ describe('CSV', () => {
     ['with CR alone', plain.replaceAll('\n', '\r')],
     ['with semicolons', plain.replaceAll(',', ';')],
     ['with a sep line', `sep=|\n${plain.replaceAll(',', '|')}`],
-    ['with spaces after commas', plain.replaceAll(',', ', ')],
+    [
+      'with spaces after commas',
+      plain.replaceAll(',', ', ').replace(' Renée Côté', '"Renée Côté"'),
+    ],
+    ['with comments', `# Exported today\n${plain}`],
     ['with a title', `Accounts;\n;\n${plain.replaceAll(',', ';')}`],
     ['with empty rows and columns', `\n${plain.replaceAll('\n', ',,\n\n')},,,\n`],
     ['in Windows-1252', encoded(plain, 'windows-1252')],
@@ -64,12 +68,18 @@ describe('CSV', () => {
     ['__proto__\n1\n', 'line 2: "params.__proto__" cannot be stored'],
     ['a,b\n', 'the file has no rows'],
     ['', 'the file has no header row'],
+    [encoded('n\nab\n北京上海', 'gbk'), 'line 3: this is not UTF-8; name the encoding'],
     ['PK\x03\x04', 'save the sheet as CSV'],
     [Buffer.from('\xef\xbb\xbfa\nb\nc\xe9d\n', 'latin1'), 'line 3: this is not UTF-8'],
   ])('refuses %j', async (content, error) => {
     const queue = await newQueue();
     expect((await queue.load(content).expect(400)).body.error).toContain(error);
     expect(await queue.tasks()).toEqual([]);
+  });
+
+  test('does not take 45.000 for a whole number', async () => {
+    const { body } = await (await newQueue('typed')).load('user_id;size\na;45.000').expect(400);
+    expect(body.error).toBe('line 2: the parameter "size" must be a 64-bit integer, not "45.000"');
   });
 
   test('queues nothing when the last of many rows is bad', async () => {
@@ -156,6 +166,7 @@ describe('an upload', () => {
     const { location } = (await upload(queue, numberedCsv(1200)).expect(303)).headers;
     const { body } = await yard.http.get(location).expect(200);
     expect(body).toMatchObject({ rows: 1200, loaded_before: [], file: { name: 'rows.csv' } });
+    expect(body.last_row).toEqual({ line: 1201, params: { n: '1199' } });
     expect(body.first_rows[0]).toEqual({ line: 2, params: { n: '0' } });
     expect(await queue.tasks()).toEqual([]);
 

@@ -5,6 +5,8 @@ import { checkRowLength, countBreaks, type Text } from './text.js';
 export const DELIMITERS = { comma: ',', semicolon: ';', tab: '\t', pipe: '|' };
 
 const SAMPLE_LINES = 20;
+/** Stands for a quoted cell, whose content says nothing about the file. */
+const QUOTED = '""';
 /** Excel's way for a first line to name the delimiter. */
 const SEP_LINE = /^"?sep=(.)"?[,;\t]*$/i;
 
@@ -48,12 +50,14 @@ export async function dialectOf(text: Text, named?: string | null): Promise<Dial
   const top = String((await text.pieces().next()).value);
   const announced = SEP_LINE.exec(top.split(/[\r\n]/, 1)[0] as string)?.[1];
   const lines = top
-    .replaceAll(/"[^"]*"/g, 'x')
+    .replaceAll(/"[^"]*"/g, QUOTED)
     .split(/[\r\n]+/, SAMPLE_LINES)
     .slice(announced ? 1 : 0)
     .filter(Boolean);
   const delimiter = named ?? announced ?? likeliestDelimiter(lines);
-  const later = lines.flatMap((line) => line.split(delimiter).slice(1)).filter(Boolean);
+  const later = lines
+    .flatMap((line) => line.split(delimiter).slice(1))
+    .filter((cell) => cell !== '' && cell !== QUOTED);
   const isSpaced = delimiter !== '\t' && later.length > 0 && later.every((cell) => cell[0] === ' ');
   return { delimiter, isSpaced, firstLine: announced ? 2 : 1 };
 }

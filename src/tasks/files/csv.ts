@@ -18,11 +18,14 @@ const widthOf = ({ cells }: CsvRecord): number => cells.findLastIndex(isFilled) 
 const looseName = (name: string): string => name.toLowerCase().replaceAll(/[\s_-]/g, '');
 
 /**
- * The first row, unless the file begins with a title: rows that a blank one parts from a wider
+ * The first row, unless the file begins with # comments, or a title: rows that a blank one parts from a wider
  * table. Taking a title for the header could only end in a refusal.
  */
 function pickHeader(top: CsvRecord[]): CsvRecord | undefined {
-  const start = top.findIndex(widthOf);
+  const isWide = top.some((record) => widthOf(record) > 1);
+  const isComment = (record: CsvRecord): boolean =>
+    isWide && widthOf(record) === 1 && record.cells[0]?.[0] === '#';
+  const start = top.findIndex((record) => widthOf(record) > 0 && !isComment(record));
   const blank = top.findIndex((record, index) => index > start && widthOf(record) === 0);
   const next = top.slice(blank).find(widthOf);
   if (start < 0 || blank < 0 || !next) return top[start];

@@ -87,6 +87,8 @@ export async function loadFile(context: Context, request: FileRequest): Promise<
 
 export interface Preview extends Partial<Pick<OpenFile, 'read_as'>> {
   first_rows: { line?: number | undefined; params: Params }[];
+  /** If it is not among those. A spreadsheet may end with its totals. */
+  last_row?: Preview['first_rows'][number];
   /** How many there are, if all are good. */
   rows?: number;
   /** Why the file would be refused. */
@@ -103,10 +105,11 @@ export async function previewFile(context: Context, request: FileRequest): Promi
     const source = { queue, rows, unique_by: options.unique_by };
     const count = await checkRows(context, source, ({ params }, _bytes, line) => {
       if (preview.first_rows.length < PREVIEW_ROWS) preview.first_rows.push({ line, params });
+      else preview.last_row = { line, params };
     });
     return count > 0 ? { ...preview, rows: count } : { ...preview, problem: NO_ROWS };
   } catch (error) {
     if (!(error instanceof UserError) || error.status >= 500) throw error;
-    return { ...preview, problem: error.message };
+    return { ...preview, last_row: undefined, problem: error.message };
   }
 }

@@ -8,6 +8,8 @@ import { piecesOf } from './file.js';
 
 const PIECE_BYTES = 2 ** 16;
 const MAX_ROW_LENGTH = 16 * 2 ** 20;
+/** Below this confidence, out of 100, chardet takes Muñoz for Japanese. */
+const SURE = 50;
 const UTF8 = 'UTF-8';
 const UNREADABLE = '\ufffd';
 /** How .xlsx, .ods and .xls files begin. */
@@ -19,6 +21,14 @@ export function countBreaks(text: string): number {
 
 export function checkRowLength(length: number, line: number): void {
   if (length > MAX_ROW_LENGTH) throw new TooLarge(`line ${line}: the row is longer than 16 MiB`);
+}
+
+/** Where there is too little to go by it answers UTF-8, so that the first odd line is refused. */
+function guessCharset(sample: Buffer): string {
+  const [best] = chardet.analyse(sample);
+  if (best && best.confidence >= SURE && !/8859-1$|1252/.test(best.name)) return best.name;
+  // Western accents stand among plain letters; other scripts come in runs.
+  return /[\x80-\xff]{3}/.test(sample.toString('latin1')) ? UTF8 : 'windows-1252';
 }
 
 /**
@@ -41,7 +51,7 @@ async function survey(spool: Spool): Promise<{ charset: string; isClean: boolean
     const beyondAscii = piece.toString().match(/[\u0080-\uffff]/g) ?? [];
     const spoilt = beyondAscii.filter((character) => character === UNREADABLE);
     const isUtf8 = hadUtf8 || 2 * spoilt.length <= beyondAscii.length;
-    return { charset: isUtf8 ? UTF8 : (chardet.detect(piece) ?? UTF8), isClean: false };
+    return { charset: isUtf8 ? UTF8 : guessCharset(piece), isClean: false };
   }
 }
 

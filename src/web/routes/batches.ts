@@ -3,6 +3,8 @@ import { sum } from '../../common/collections.js';
 import { NotFound } from '../../common/errors.js';
 import type { Context } from '../../database/context.js';
 import { parseId } from '../../database/expressions.js';
+import { reasonSchema } from '../../queues/outlook/reason.js';
+import { whyWaiting } from '../../queues/outlook/why.js';
 import { findQueue } from '../../queues/queue.js';
 import { countBatch, queueOfBatch } from '../../tasks/batch-counts.js';
 import {
@@ -12,6 +14,7 @@ import {
   type FileBatch,
 } from '../../tasks/files/batches.js';
 import { FORMATS } from '../../tasks/files/file.js';
+import { STATUS } from '../../tasks/status.js';
 import type { Call, Reply, Route } from '../route.js';
 
 const PAGE_SIZE = 50;
@@ -70,7 +73,9 @@ async function showBatch({ context, path, wantsPage }: Call): Promise<Reply> {
   const waitMs = wantsPage ? PAGE_WAITS_MS : undefined;
   const tally = await countBatch(context, { queue: batch.queue, batch: batch._id }, waitMs);
   const total = tally && sum(Object.values(tally.counts));
-  const json = { ...(await presentBatch(context, batch)), ...tally, total };
+  const queued = { queue: batch.queue, status: STATUS.queued };
+  const why = tally?.counts.queued ? await whyWaiting(context, queued) : null;
+  const json = { ...(await presentBatch(context, batch)), ...tally, total, why };
   return { json, view: 'batches/show', data: { batch: json } };
 }
 
@@ -96,6 +101,7 @@ export const batchRoutes: Route[] = [
       counts: z.record(z.string(), z.int()),
       counted_at: z.iso.datetime(),
       total: z.int(),
+      why: reasonSchema.nullable(),
     }),
     handle: showBatch,
   },

@@ -25,11 +25,14 @@ import { batchReply, fileReply, presentBatches } from './batches.js';
 const FEW_ROWS = 1000;
 const SHOWN_COLUMNS = 30;
 
+const rowReply = z.object({ line: z.int(), params: z.looseObject({}) });
+
 const previewReply = z.object({
   id: z.string(),
   file: fileReply,
   read_as: receiptSchema.shape.read_as,
-  first_rows: z.array(z.object({ line: z.int(), params: z.looseObject({}) })),
+  first_rows: z.array(rowReply),
+  last_row: rowReply.optional(),
   rows: z.int().optional(),
   problem: z.string().optional(),
   loaded_before: z.array(batchReply),

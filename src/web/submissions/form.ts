@@ -26,7 +26,7 @@ export const formQuery = z.object({
 export const formReply = z.object({
   queue: z.string().nullable(),
   parameters: z.array(z.looseObject({ name: z.string() })),
-  params: z.unknown(),
+  params: z.unknown().optional(),
 });
 
 async function findOriginal(context: Context, reference: unknown): Promise<Task | null> {
