@@ -1,4 +1,3 @@
-import type { Filter } from 'mongodb';
 import { sum } from '../common/collections.js';
 import { SECOND } from '../common/words.js';
 import type { Context } from '../database/context.js';
@@ -9,7 +8,7 @@ import { allow } from '../queues/rate-limit.js';
 import { configuredThreads, rulesOf } from '../queues/settings.js';
 import { countRunning } from '../tasks/running.js';
 import { IN_HAND, STATUS } from '../tasks/status.js';
-import { taskCollection, type Task } from '../tasks/task.js';
+import { taskCollection } from '../tasks/task.js';
 
 /** Counting stops here, so a share grows by at most this much in one round. */
 const MOST_READY_COUNTED = 1000;
@@ -73,7 +72,7 @@ export async function threadsInUse(
   ]);
   const claim = { $nin: [...leases].map((lease) => new RegExp(`^${lease}:`)) };
   const ids = queues.map(({ _id }) => _id);
-  const unreserved = await countRunning(context, ids, { claim } as Filter<Task>);
+  const unreserved = await countRunning(context, ids, { claim });
   return queues.map(({ _id, slots }) => {
     const reserved = sum(Object.values(slots ?? {}).map(({ held }) => held));
     return reserved + (unreserved.get(String(_id)) ?? 0);
