@@ -18,7 +18,7 @@ export interface AuditEntry extends Change {
   actor: Actor;
 }
 
-export const SUBMISSION = 'tasks.submit';
+export const SUBMISSION = 'task.submit';
 
 /** Capped, like the next: the oldest entries make room. */
 export function auditCollection({ db }: Context): Collection<AuditEntry> {

@@ -50,7 +50,10 @@ export async function* maskRange(
   start = 0,
   end = Infinity,
 ): AsyncGenerator<Uint8Array> {
-  if (secrets.length === 0) return yield* read(start, end);
+  if (secrets.length === 0) {
+    yield* read(start, end);
+    return;
+  }
   const margin = secrets.reduce((most, secret) => Math.max(most, Buffer.byteLength(secret)), 0);
   let window = Buffer.alloc(0);
   let windowStart = Math.max(0, start - margin);

@@ -78,7 +78,7 @@ export async function failureReply(call: Call, failure: Failure, route?: Route):
     status,
     json: { ...details, error: message, hint: hintFor(call) },
     // A stranger may not fetch the layout's files, and each would ask for a password again.
-    view: status === 401 ? 'sign-in' : 'error',
+    view: [401, 429].includes(status) ? 'sign-in' : 'error',
     data: { status, error },
     ...(isRefusedForm ? await formAgain(call, route, error) : undefined),
     ...route?.explain?.(failure, call),

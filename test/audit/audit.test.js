@@ -39,7 +39,7 @@ test('says who changed what, from what to what, newest first', async () => {
       before: { threads: 1 },
       after: { threads: 5 },
     },
-    { action: 'tasks.submit', actor: { ...actor, via: 'api' }, after: { created: 2 } },
+    { action: 'task.submit', actor: { ...actor, via: 'api' }, after: { created: 2 } },
     { action: 'queue.create', after: { plugin: 'demo' } },
   ]);
   const { text } = await get({ subject: 'mail' }, VIEWER).accept('text/html');
@@ -50,10 +50,10 @@ test('is searched and paged', async () => {
   const actions = async (query) =>
     (await entries({ subject: 'mail', ...query })).map(({ action }) => action);
   const [newest] = await entries({ subject: 'mail', limit: 1 });
-  expect(await actions({ before: newest.id, limit: 1 })).toEqual(['tasks.submit']);
+  expect(await actions({ before: newest.id, limit: 1 })).toEqual(['task.submit']);
   expect(await actions({ since: newest.at })).toEqual(['queue.update']);
   expect(await actions({ action: 'queue' })).toEqual(['queue.update', 'queue.create']);
-  expect(await actions({ action: 'tasks' })).toEqual(['tasks.submit']);
+  expect(await actions({ action: 'task' })).toEqual(['task.submit']);
   expect(await actions({ user: 'viewer' })).toEqual([]);
   expect((await get({ usr: 'x' }).expect(400)).body.error).toContain('did you mean "user"');
 });
