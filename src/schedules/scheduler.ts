@@ -39,6 +39,7 @@ class Scheduler implements Running {
   /** Schedules whose run is said to have ended. */
   private readonly toSettle = new Set<number>();
   private nextSweep = 0;
+  private wakeAt = Infinity;
 
   constructor(private readonly context: Context) {
     this.duty = new Duty('scheduling', context.log, () => this.tick());
@@ -54,10 +55,15 @@ class Scheduler implements Running {
   }
 
   private async tick(): Promise<number> {
+    const untilWake = (): number => this.wakeAt - this.context.clock.now().getTime();
+    if (untilWake() <= 0) {
+      // Cleared first, so that a start that keeps failing does not keep ended runs locked.
+      this.wakeAt = Infinity;
+      await this.startDueRuns();
+    }
     await this.settle();
-    const restMs = await this.restUntilDue();
-    if (restMs <= 0) await this.startDueRuns();
-    return this.toSettle.size > 0 ? 0 : Math.min(restMs, this.nextSweep - performance.now());
+    this.wakeAt = await this.firstWakeTime();
+    return this.toSettle.size > 0 ? 0 : Math.min(untilWake(), this.nextSweep - performance.now());
   }
 
   private async settle(): Promise<void> {
@@ -70,12 +76,12 @@ class Scheduler implements Running {
     }
   }
 
-  private async restUntilDue(): Promise<number> {
+  private async firstWakeTime(): Promise<number> {
     const first = await scheduleCollection(this.context).findOne(
       { 'summary.wake_at': { $exists: true } },
       { sort: { 'summary.wake_at': 1 }, projection: { 'summary.wake_at': 1 } },
     );
-    return (first?.summary.wake_at?.getTime() ?? Infinity) - this.context.clock.now().getTime();
+    return first?.summary.wake_at?.getTime() ?? Infinity;
   }
 
   private async startDueRuns(): Promise<void> {
@@ -85,6 +91,7 @@ class Scheduler implements Running {
       .sort({ 'summary.wake_at': 1 })
       .limit(BATCH_SIZE)
       .toArray();
+    if (due.length === 0) return;
     await reviseAll(context, due, (schedule, now) =>
       fire(schedule, now, taskId(newBatchId(now), 0)),
     );
