@@ -1,0 +1,3 @@
+export default function clock(task) {
+  task.stdout(String(process.hrtime.bigint()));
+}

@@ -1,0 +1,3 @@
+export default function line(task) {
+  task.stdout(`line ${task.params.n}\n`);
+}
