@@ -22,7 +22,8 @@ export class Batcher<Item, Result = void> {
   private readonly waiting: Entry<Item, Result>[] = [];
   private readonly inFlight = new Set<Promise<void>>();
   private isScheduled = false;
-  private timer?: NodeJS.Timeout;
+  private isHurried = false;
+  private timer?: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly handle: (items: Item[]) => Promise<Result>,
@@ -34,6 +35,13 @@ export class Batcher<Item, Result = void> {
       this.waiting.push({ item, resolve, reject });
       this.schedule();
     });
+  }
+
+  /** Like `add`, without the delay. Whatever is waiting goes with it. */
+  addNow(item: Item): Promise<Result> {
+    this.isHurried = true;
+    if (this.timer) this.unschedule();
+    return this.add(item);
   }
 
   /** Handles everything that has been added, without further delay. */
@@ -48,13 +56,18 @@ export class Batcher<Item, Result = void> {
     if (this.isScheduled || this.waiting.length === 0) return;
     this.isScheduled = true;
     const { delayMs } = this.options;
-    if (delayMs) this.timer = setTimeout(() => this.launch(), delayMs);
+    if (delayMs && !this.isHurried) this.timer = setTimeout(() => this.launch(), delayMs);
     else setImmediate(() => this.launch());
   }
 
-  private launch(): void {
+  private unschedule(): void {
     clearTimeout(this.timer);
+    this.timer = undefined;
     this.isScheduled = false;
+  }
+
+  private launch(): void {
+    this.unschedule();
     while (this.waiting.length > 0 && this.inFlight.size < (this.options.concurrency ?? 1)) {
       const flight: Promise<void> = this.send(this.take()).then(() => {
         this.inFlight.delete(flight);
@@ -62,6 +75,7 @@ export class Batcher<Item, Result = void> {
       });
       this.inFlight.add(flight);
     }
+    if (this.waiting.length === 0) this.isHurried = false;
   }
 
   private take(): Entry<Item, Result>[] {

@@ -8,8 +8,8 @@ import { queuesWithWork } from '../tasks/running.js';
 import { STATUS } from '../tasks/status.js';
 import { Attempts } from './attempts.js';
 import { Capacity } from './capacity.js';
+import { Claims } from './claims.js';
 import { Cluster } from './cluster.js';
-import { Doubts } from './doubts.js';
 import { OwnLease } from './lease.js';
 import type { NodeParts } from './parts.js';
 import { Launchers } from './plugins/launchers.js';
@@ -50,15 +50,8 @@ export class ExecutionNode implements Running {
     const capacity = new Capacity(context, lease);
     shutdown.add(() => this.tidily(capacity.stop()));
     const attempts = shutdown.own(new Attempts(context));
-    this.parts = {
-      context,
-      lease,
-      cluster,
-      capacity,
-      launchers,
-      attempts,
-      doubts: new Doubts(context),
-    };
+    const claims = new Claims(context, lease);
+    this.parts = { context, lease, cluster, capacity, launchers, attempts, claims };
   }
 
   reloadPlugins(): void {
@@ -113,7 +106,7 @@ export class ExecutionNode implements Running {
   /** Finds what no signal told us of: Perl nodes and scripts send none. */
   private async poll(): Promise<number> {
     const { context, runners } = this;
-    const { cluster, capacity, doubts } = this.parts;
+    const { cluster, capacity, claims } = this.parts;
     const [queues, node] = await Promise.all([allQueues(context), cluster.refresh()]);
     capacity.compare(node);
     for (const queue of queues) {
@@ -131,7 +124,7 @@ export class ExecutionNode implements Running {
     const ids = queues.map(({ _id }) => _id);
     for (const id of ids.length > 0 ? await queuesWithWork(context, ids) : [])
       runners.get(id)?.noteWork();
-    await doubts.check();
+    await claims.checkDoubts();
     return POLL_MS;
   }
 

@@ -1,8 +1,8 @@
 import type { Context } from '../database/context.js';
 import type { Attempts } from './attempts.js';
 import type { Capacity } from './capacity.js';
+import type { Claims } from './claims.js';
 import type { Cluster } from './cluster.js';
-import type { Doubts } from './doubts.js';
 import type { OwnLease } from './lease.js';
 import type { Launchers } from './plugins/launchers.js';
 
@@ -14,5 +14,5 @@ export interface NodeParts {
   capacity: Capacity;
   launchers: Launchers;
   attempts: Attempts;
-  doubts: Doubts;
+  claims: Claims;
 }

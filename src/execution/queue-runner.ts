@@ -4,7 +4,9 @@ import { findQueue, queueCollection, type Queue } from '../queues/queue.js';
 import { rulesOf, type Rules } from '../queues/settings.js';
 import type { ClaimedTask } from '../tasks/claim.js';
 import type { Consumer } from './capacity.js';
-import { Claimer } from './claimer.js';
+import { claimNext } from './claimer.js';
+import { LARGEST_CLAIM } from './claims.js';
+import { Line } from './line.js';
 import type { NodeParts } from './parts.js';
 import { isPerl, type Launcher } from './plugins/launcher.js';
 import type { Origin } from './recorder.js';
@@ -14,7 +16,6 @@ import { Threads, type Need } from './threads.js';
 const SHARING_MS = 250;
 const RELOAD_BROKEN_MS = 5000;
 const FOREIGN_POLL_MS = 500;
-const LARGEST_CLAIM = 500;
 /** With this many threads or more, one half is claimed while the other half finishes. */
 const OVERLAP_FROM = 40;
 
@@ -23,7 +24,7 @@ export class QueueRunner implements Consumer, Origin {
   rules: Rules | undefined;
   busy = 0;
   servedAt = 0;
-  private hasWork = false;
+  hasWork = false;
   private workCount = 0;
   private workArrivedAt = -Infinity;
   private blockedUntil = 0;
@@ -31,7 +32,7 @@ export class QueueRunner implements Consumer, Origin {
   private foreign = 0;
   private lastUse = '';
   private readonly threads: Threads<Queue>;
-  private readonly claimer: Claimer;
+  private readonly line: Line;
   private readonly duty: Duty;
 
   constructor(
@@ -43,7 +44,7 @@ export class QueueRunner implements Consumer, Origin {
     const limit = { field: 'threads', otherwise: 0 };
     this.rules = rulesOf(queue);
     this.threads = new Threads(queueCollection(context), limit, lease, tellOthers);
-    this.claimer = new Claimer(parts);
+    this.line = new Line(context);
     this.duty = new Duty(`serving the queue ${String(queue._id)}`, context.log, () => this.tick());
     capacity.consumers.add(this);
   }
@@ -62,13 +63,17 @@ export class QueueRunner implements Consumer, Origin {
     if (!this.hasWork) this.workArrivedAt = performance.now();
     this.hasWork = true;
     this.workCount += 1;
+    this.line.forget();
     this.duty.wake();
   }
 
   /** Nothing starts until the queue has been read again. */
   refresh({ settingsChanged = false } = {}): void {
     this.isStale = true;
-    if (settingsChanged) this.blockedUntil = 0;
+    if (settingsChanged) {
+      this.blockedUntil = 0;
+      this.line.forget();
+    }
     this.wake();
   }
 
@@ -191,12 +196,11 @@ export class QueueRunner implements Consumer, Origin {
     const wish = { queue, rules, count, isPerl: isPerl(launcher.plugin), sharing };
 
     this.busy += count;
-    const { tasks, isDrained, waitMs } = await this.claimer
-      .claim(wish)
-      .finally(() => (this.busy -= count));
+    const claiming = claimNext(this.parts, this.line, wish);
+    const { tasks, waitMs } = await claiming.finally(() => (this.busy -= count));
     for (const task of tasks) void this.run(task, launcher);
     if (tasks.length > 0) this.servedAt = performance.now();
-    if (isDrained && workCount === this.workCount) this.hasWork = false;
+    if (this.line.isDrained && workCount === this.workCount) this.hasWork = false;
     if (waitMs) this.blockedUntil = performance.now() + waitMs;
     // The breaker's next probe has moved, by our doing or another node's.
     if (queue.breaker_state?.tripped_at) this.isStale = true;

@@ -23,12 +23,15 @@ import { isPerl } from './plugins/launcher.js';
 const BATCH_BYTES = 8 * 2 ** 20;
 /** What a result may weigh besides its output. */
 const RESULT_BYTES = 2000;
+/** This many results at once mean that tasks end faster than anyone can watch. */
+const QUICK_BATCH = 8;
 const RETRY_AFTER_MS = 2000;
 
 /** The queue of an attempt as it now is. A deleted queue has no `rules`. */
 export interface Origin {
   queue: Queue;
   rules: Rules | undefined;
+  hasWork: boolean;
 }
 
 interface Entry {
@@ -106,10 +109,9 @@ export class Recorder {
   }
 
   private async write(entries: Entry[]): Promise<void> {
-    await finishTasks(
-      this.context,
-      entries.map(({ result }) => result),
-    );
+    const isDraining = entries.length >= QUICK_BATCH && entries.every(({ origin }) => origin.hasWork);
+    const results = entries.map(({ result }) => result);
+    await finishTasks(this.context, results, isDraining ? 'soon' : 'now');
     for (const group of groupBy(entries, ({ origin }) => String(origin.queue._id))) {
       await this.follow(group[0].origin, group);
     }

@@ -41,7 +41,8 @@ async function underUniqueName<Result>(name: unknown, write: Promise<Result>): P
 }
 
 export async function createQueue(context: Context, input: Input): Promise<Queue> {
-  if (!input.name || !input.plugin) throw new UserError('name and plugin required');
+  // In Perl, "0" is as false as no name at all.
+  if (!input.name || input.name === '0' || !input.plugin) throw new UserError('name and plugin required');
   checkKeys(context, input, 'Invalid param', 'Unknown plugin');
   const settings = validate(queueSettings, input);
   const given = Object.entries(settings).filter(([, value]) => value != null);

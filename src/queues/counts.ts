@@ -23,6 +23,8 @@ export interface StoredCounts extends Counts {
   _id: ObjectId;
   /** Rises with each write, so that a recount can tell whether the queue stood still. */
   version: number;
+  /** The correction that the latest recount found, and that the next must confirm. */
+  suspected?: Counts;
 }
 
 /** How many of a queue's failed tasks share a cause. */
@@ -99,19 +101,28 @@ async function writeMoves(context: Context, moves: Move[]): Promise<void> {
   ]);
 }
 
-const writer = perConnection(
-  (context) => new Batcher<Move[]>((batches) => writeMoves(context, batches.flat())),
-);
+/** `soon` is for the middle of a quick drain, where more moves follow at once. */
+export type Pace = 'now' | 'soon';
 
-/** Follows a write to `tasks`. An increment cannot be repeated, so the recount mends a lost one. */
-export async function countMoves(context: Context, moves: Move[]): Promise<void> {
+const SOON_MS = 250;
+
+const writer = perConnection((context) => {
+  // An increment cannot be repeated, so the recount mends a lost one.
+  const write = (batches: Move[][]): Promise<void> =>
+    writeMoves(context, batches.flat()).catch((error: unknown) => {
+      context.log.warn(`counts are off until the next recount: ${messageOf(error)}`);
+    });
+  const batcher = new Batcher(write, { delayMs: SOON_MS });
+  context.db.beforeClose(() => batcher.flush());
+  return batcher;
+});
+
+/** Follows a write to `tasks`. */
+export async function countMoves(context: Context, moves: Move[], pace: Pace = 'now'): Promise<void> {
   const real = moves.filter(({ count }) => count > 0);
   if (real.length === 0) return;
-  try {
-    await writer(context).add(real);
-  } catch (error) {
-    context.log.warn(`counts are off until the next recount: ${messageOf(error)}`);
-  }
+  if (pace === 'now') await writer(context).addNow(real);
+  else void writer(context).add(real);
 }
 
 /** Gives a queue its counters, unless it has some. */

@@ -3,7 +3,7 @@ import type { Context } from '../database/context.js';
 import { passTurn, takeTurn } from '../database/turns.js';
 import { taskCollection } from '../tasks/task.js';
 import { allQueues } from './queue.js';
-import { recountQueue } from './recount.js';
+import { recountQueues } from './recount.js';
 
 const TURN = 'recount';
 const LOOK_EVERY_MS = 5000;
@@ -31,20 +31,10 @@ export function startRecounting(context: Context): Duty {
     if (stamp === exactAt) return LOOK_EVERY_MS;
     if (!(await takeTurn(context, TURN, LONGEST_TURN_MS))) return LOOK_EVERY_MS;
 
-    const { isExact, busyMs } = await recountAll(context);
+    const queues = (await allQueues(context)).map(({ _id }) => _id);
+    const { isExact, busyMs } = await recountQueues(context, queues);
     if (isExact) exactAt = stamp;
     await passTurn(context, TURN, busyMs * REST_FACTOR);
     return LOOK_EVERY_MS;
   });
-}
-
-async function recountAll(context: Context): Promise<{ isExact: boolean; busyMs: number }> {
-  let isExact = true;
-  let busyMs = 0;
-  for (const { _id } of await allQueues(context)) {
-    const result = await recountQueue(context, _id);
-    isExact &&= result.isExact;
-    busyMs += result.busyMs;
-  }
-  return { isExact, busyMs };
 }

@@ -9,7 +9,7 @@ import type { Counts, StoredCounts } from './counts.js';
 import { recountCauses } from './recount-causes.js';
 
 /** How long a counter's increment may trail the write that it counts. */
-const TRAIL_MS = 300;
+const TRAIL_MS = 400;
 
 /** Counts a queue's tasks from the index alone. */
 export async function countTasks(context: Context, queue: ObjectId): Promise<Counts> {
@@ -39,33 +39,53 @@ export function correction(before: StoredCounts, counted: Counts, after: StoredC
   return result;
 }
 
+/** What two recounts in a row agree on. One alone may have met an increment that was very late. */
+export function confirmed(earlier: Counts | undefined, later: Counts): Counts {
+  const result = noCounts();
+  for (const counter of COUNTERS) {
+    const both = [earlier?.[counter] ?? 0, later[counter]];
+    result[counter] = Math.max(0, Math.min(...both)) + Math.min(0, Math.max(...both));
+  }
+  return result;
+}
+
 async function mend(context: Context, before: StoredCounts, counted: Counts): Promise<void> {
-  await sleep(TRAIL_MS);
   const counters = countCollection(context);
   const { _id } = before;
   const after = await counters.findOne({ _id });
   if (!after) return;
-  const $inc = { ...correction(before, counted, after), version: 1 };
-  // The version keeps two processes from making the same correction twice.
-  await counters.updateOne({ _id, version: after.version }, { $inc }, UNJOURNALED);
+  const suspected = correction(before, counted, after);
+  const $inc = confirmed(before.suspected, suspected);
+  for (const counter of COUNTERS) suspected[counter] -= $inc[counter];
+  // Only the first of two processes that make the same correction finds what it has read.
+  const unchanged = { _id, suspected: before.suspected ?? { $exists: false } };
+  await counters.updateOne(unchanged, { $inc, $set: { suspected } }, UNJOURNALED);
 }
 
 /**
- * Mends a queue's counters. `isExact` says that they needed nothing: after a correction, a late
- * increment may still spoil them. `busyMs` is how long the count took.
+ * Recounts `queues` and mends their counters. `isExact` says that they needed nothing, and
+ * `busyMs` how long the counting took.
  */
-export async function recountQueue(
+export async function recountQueues(
   context: Context,
-  queue: ObjectId,
+  queues: ObjectId[],
 ): Promise<{ isExact: boolean; busyMs: number }> {
-  const before = await countCollection(context).findOne({ _id: queue });
-  const start = performance.now();
-  const counted = await countTasks(context, queue);
-  const busyMs = performance.now() - start;
+  let busyMs = 0;
+  const differing: [StoredCounts, Counts][] = [];
+  let isExact = true;
+  for (const queue of queues) {
+    const start = performance.now();
+    const before = await countCollection(context).findOne({ _id: queue });
+    const counted = await countTasks(context, queue);
+    busyMs += performance.now() - start;
+    const agrees = COUNTERS.every((counter) => counted[counter] === before?.[counter]);
+    const isSuspected = COUNTERS.some((counter) => before?.suspected?.[counter]);
+    if (!before) await startCounts(context, queue, counted);
+    else if (!agrees || isSuspected) differing.push([before, counted]);
+    if (!agrees || !(await recountCauses(context, queue, counted.failed))) isExact = false;
+  }
 
-  const agrees = COUNTERS.every((counter) => counted[counter] === before?.[counter]);
-  if (!before) await startCounts(context, queue, counted);
-  else if (!agrees) await mend(context, before, counted);
-  const isExact = agrees && (await recountCauses(context, queue, counted.failed));
+  if (differing.length > 0) await sleep(TRAIL_MS);
+  for (const [before, counted] of differing) await mend(context, before, counted);
   return { isExact, busyMs };
 }

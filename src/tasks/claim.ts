@@ -70,7 +70,7 @@ const CLAIMED_FIELDS = {
   cancel_requested: 1,
 };
 
-/** Takes those of `ids` that are still queued, in one write, and answers them in the same order. */
+/** Takes those of `ids` that are still queued, in one write, and answers them. */
 export async function claimTasks(
   context: Context,
   ids: ObjectId[],
@@ -89,6 +89,5 @@ export async function claimTasks(
 
   const options = { ...byId, projection: CLAIMED_FIELDS, batchSize: ids.length + 1 };
   const won = await tasks.find({ _id: { $in: ids }, claim }, options).toArray();
-  const found = new Map(won.map((task) => [String(task._id), { ...task, claim, started }]));
-  return ids.flatMap((id) => found.get(String(id)) ?? []);
+  return won.map((task) => ({ ...task, claim, started }));
 }

@@ -1,7 +1,7 @@
 import type { ObjectId } from 'mongodb';
 import type { Context } from '../database/context.js';
 import { outlastOutage } from '../database/outage.js';
-import type { Move } from '../queues/counts.js';
+import type { Move, Pace } from '../queues/counts.js';
 import { announce } from './announce.js';
 import { causeOf } from './cause.js';
 import { finishWrites } from './finish-writes.js';
@@ -81,9 +81,9 @@ async function store(context: Context, results: Result[]): Promise<Result[]> {
  * Stores how attempts ended, waiting out any outage. Answers the results that were taken: one is
  * dropped if its task has meanwhile been deleted or given to another attempt.
  */
-export async function finishTasks(context: Context, results: Result[]): Promise<Result[]> {
+export async function finishTasks(context: Context, results: Result[], pace?: Pace): Promise<Result[]> {
   const recorded = await outlastOutage(() => store(context, results));
-  await announce(context, recorded.map(moveOf));
+  await announce(context, recorded.map(moveOf), pace);
   for (const { task } of recorded) {
     if (task.schedule) context.signals.send('schedules', String(task.schedule.id));
   }
@@ -91,12 +91,8 @@ export async function finishTasks(context: Context, results: Result[]): Promise<
 }
 
 /** Gives back the tasks of a claim whose outcome is unknown, and which therefore never started. */
-export async function releaseClaim(
-  context: Context,
-  queue: ObjectId,
-  claim: string,
-): Promise<void> {
-  const filter = { queue, status: { $in: IN_HAND }, claim };
+export async function releaseClaim(context: Context, ids: ObjectId[], claim: string): Promise<void> {
+  const filter = { _id: { $in: ids }, status: { $in: IN_HAND }, claim };
   const projection = { queue: 1, claim: 1, schedule: 1 };
   const held = await taskCollection(context).find<HeldTask>(filter, { projection }).toArray();
   const fields = { status: STATUS.queued, mtime: context.clock.now() };

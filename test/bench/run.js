@@ -16,7 +16,12 @@ if (!existsSync(new URL('node_modules', import.meta.url))) {
 }
 const { drain, narrow, nodes, queues, history, commands } = await import('./rows/drain.js');
 const { latency, loads, posts } = await import('./rows/submit.js');
-const ROWS = { drain, narrow, nodes, queues, commands, latency, loads, posts, history };
+const { status, search, others } = await import('./rows/size.js');
+const { consoles, idle, memory, schedules } = await import('./rows/resources.js');
+const ROWS = {
+  ...{ drain, narrow, nodes, queues, commands, latency, loads, posts },
+  ...{ status, search, others, consoles, idle, memory, history, schedules },
+};
 
 const unknown = positionals.find((name) => !Object.hasOwn(ROWS, name));
 if (unknown) throw new Error(`There is no row "${unknown}". Choose from: ${Object.keys(ROWS)}`);

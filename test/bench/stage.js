@@ -13,7 +13,7 @@ const plugins = [
   { name: 'line', module: fileURLToPath(new URL('line.js', import.meta.url)) },
   { name: 'clock', module: fileURLToPath(new URL('clock.js', import.meta.url)) },
   { name: 'true', command: ['true'] },
-  'demo',
+  { name: 'print', command: ['sh', '-c', 'yes a line of output | head -c "$0"', '{{bytes}}'] },
 ];
 
 /** Runs `work` against real Batchyard processes with default settings, then stops them. */

@@ -1,0 +1,67 @@
+/** One run per start in the journal, lasting until its last sign of life. */
+function runsOf(journal) {
+  const runs = new Map();
+  for (const { event, at, id, ...run } of journal) {
+    if (event === 'start') runs.set(id, { ...run, start: at });
+    Object.assign(runs.get(id), { end: at, hasEnded: event === 'end' });
+  }
+  return [...runs.values()];
+}
+
+function indexBy(items, keyOf) {
+  const index = new Map();
+  for (const item of items) index.set(keyOf(item), [...(index.get(keyOf(item)) ?? []), item]);
+  return index;
+}
+
+function mostAtOnce(runs) {
+  const steps = runs.flatMap(({ start, end }) => (end > start ? [[start, 1], [end, -1]] : []));
+  steps.sort((a, b) => a[0] - b[0] || a[1] - b[1]);
+  let [running, most] = [0, 0];
+  for (const [, step] of steps) most = Math.max(most, (running += step));
+  return most;
+}
+
+function* taskFaults(name, stored, runs, { max_attempts }) {
+  if (stored.length !== 1) return yield `${name} is stored ${stored.length} times`;
+  const [{ status, stdout, attempt = 1 }] = stored;
+  if (status < 1 && status !== -6) yield `${name} has no outcome: its status is ${status}`;
+  if (mostAtOnce(runs) > 1) yield `${name} ran twice at once`;
+
+  const attempts = runs.map((run) => run.attempt);
+  const isAllowed = new Set(attempts).size === runs.length && Math.max(...attempts) <= max_attempts;
+  if (!isAllowed) yield `${name} ran again unasked: attempts ${attempts}`;
+
+  const last = runs.find((run) => run.attempt === attempt);
+  if (status >= 1 && !(last?.hasEnded && stdout === `${name} ${attempt}`)) {
+    yield `${name} has a result that its attempt ${attempt} did not give`;
+  }
+}
+
+/**
+ * Holds the promise against what happened, and answers each breach of it.
+ * - `queues`: settings by name. `accepted`: the names of tasks whose submission was acknowledged.
+ * - `tasks`: the stored documents. `journal`: the plugin's own record.
+ * - `freezes`: `{ pid, from, to }` of each node that was frozen.
+ */
+export function check({ queues, accepted, tasks, journal, freezes }) {
+  const runs = runsOf(journal);
+  const runsByName = indexBy(runs, ({ name }) => name);
+  const storedByName = indexBy(tasks, ({ params }) => params.name);
+  const faults = [];
+
+  for (const name of new Set([...accepted, ...storedByName.keys(), ...runsByName.keys()])) {
+    const stored = storedByName.get(name) ?? [];
+    const queue = queues[stored[0]?.params.queue] ?? {};
+    faults.push(...taskFaults(name, stored, runsByName.get(name) ?? [], queue));
+  }
+
+  for (const [name, { threads, max_attempts }] of Object.entries(queues)) {
+    // The promise's one exception: a last attempt runs on while its node is taken for dead.
+    const mayBeOrphan = ({ attempt, node, start, end }) =>
+      attempt === max_attempts && freezes.some((freeze) => freeze.pid === node && start < freeze.to && end > freeze.from);
+    const most = mostAtOnce(runs.filter((run) => run.queue === name && !mayBeOrphan(run)));
+    if (most > threads) faults.push(`${name} ran ${most} tasks at once, with ${threads} threads`);
+  }
+  return faults;
+}

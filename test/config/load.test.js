@@ -1,0 +1,24 @@
+import { parseConfig } from '../../src/config/load.js';
+
+const parse = (settings) => parseConfig(settings, '/etc/yard');
+
+test('paths start at the config file, and secrets come from the environment', () => {
+  process.env.YARD_TEST_TOKEN = 'sesame';
+  const plugin = { name: 'a', module: './a.js', env: { TOKEN: { env: 'YARD_TEST_TOKEN' } } };
+  expect(parse({ plugins: [plugin], lease: '1m' })).toMatchObject({
+    data_dir: '/etc/yard/data',
+    lease: 60_000,
+    plugins: [{ module: '/etc/yard/a.js', cwd: '/etc/yard', env: { TOKEN: 'sesame' } }],
+  });
+});
+
+test.each([
+  [{ mongo_host: 'x' }, 'the config has the unknown key "mongo_host"; did you mean "mongohost"?'],
+  [{ plugins: [{ name: 'a', modul: 'a.js' }] }, 'plugins[0] has the unknown key "modul"; did you mean "module"?'],
+  [{ plugins: ['a', 'a'] }, 'plugins must not name a plugin twice'],
+  [{ plugins: [{ name: 'a', command: ['{{program}}'] }] }, 'must not take the program to run from'],
+  [{ mongohost: { env: 'YARD_TEST_UNSET' } }, 'the environment variable YARD_TEST_UNSET is not set'],
+  [{ lease: 30 }, 'lease must be a duration such as 30s'],
+])('%j is refused', (settings, message) => {
+  expect(() => parse(settings)).toThrow(message);
+});

@@ -1,0 +1,35 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+
+/** A proxy to the MongoDB on `port` that can let a command through and lose its reply. */
+export async function startLossyProxy(port) {
+  const sockets = new Set();
+  let doom;
+  const server = createServer((client) => {
+    const upstream = connect(port, '127.0.0.1');
+    let onLoss;
+    for (const socket of [client, upstream]) {
+      sockets.add(socket);
+      socket.on('error', () => {}).on('close', () => [client, upstream].forEach((each) => each.destroy()));
+    }
+    client.on('data', (bytes) => {
+      if (doom?.pattern.test(bytes.toString('latin1'))) [onLoss, doom] = [doom.resolve, undefined];
+      upstream.write(bytes);
+    });
+    upstream.on('data', (bytes) => {
+      if (!onLoss) return client.write(bytes);
+      client.destroy();
+      onLoss();
+    });
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return {
+    url: `mongodb://127.0.0.1:${server.address().port}/?directConnection=true`,
+    /** Resolves when the next command that matches has been carried out and its reply lost. */
+    loseReplyTo: (pattern) => new Promise((resolve) => (doom = { pattern, resolve })),
+    stop() {
+      server.close();
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}
