@@ -15,7 +15,10 @@ test('nodes whose clocks disagree share threads exactly, and hand over without l
     startNode('late', { skewMs: 600_000 }),
   ]);
   const queue = await newQueue(yard, { threads: 6 });
-  const ids = await queue.add(times(200, { sleep: 100 }));
+  const gate = newGate();
+  const ids = await queue.add(times(200, { sleep: 100, gate: gate.path }));
+  await queue.started(6);
+  gate.open();
   await waitFor(() => new Set(queue.starts().map(({ node }) => node)).size === 2);
   expect(await early.stop()).toBe(0);
 
@@ -80,7 +83,10 @@ test('two processes under one name share its maxthreads, and a stop waits for it
   const twins = await Promise.all([startNode('twin', settings), startNode('twin', settings)]);
   await yard.http.post('/nodes/twin').send({ maxthreads: 3 }).expect(200);
   const queue = await newQueue(yard, { threads: 10 });
-  await queue.add(times(40, { sleep: 50 }));
+  const first = newGate();
+  await queue.add(times(40, { sleep: 50, gate: first.path }));
+  await queue.started(3);
+  first.open();
   expect(await queue.drained()).toMatchObject({ succeeded: 40 });
   expect(peak(queue.journal())).toBe(3);
 

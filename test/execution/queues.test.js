@@ -45,8 +45,11 @@ test('a pause remembers threads, and an ignored queue is left alone', async () =
 test('maxthreads holds, and queues take turns under it', async () => {
   await setNode({ maxthreads: 0 });
   const queues = [await newQueue(yard), await newQueue(yard), await newQueue(yard)];
-  for (const queue of queues) await queue.add(times(6, { sleep: 30 }));
+  const gate = newGate();
+  for (const queue of queues) await queue.add(times(6, { sleep: 30, gate: gate.path }));
   await setNode({ maxthreads: 2 });
+  await waitFor(() => queues.flatMap((queue) => queue.starts()).length >= 2);
+  gate.open();
   for (const queue of queues) await queue.drained();
   await setNode({ maxthreads: null });
 
