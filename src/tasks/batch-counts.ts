@@ -8,10 +8,13 @@ import { STATUS_WORDS, statusWord, type StatusWord } from './status.js';
 import { taskCollection } from './task.js';
 
 /** A count slower than this is reused, so that a huge batch takes a tenth of one core at most. */
-const QUICK_MS = 250;
+const QUICK_MS = 500;
 const REST_FACTOR = 9;
 
-export type BatchCounts = Record<StatusWord, number>;
+const WORDS = STATUS_WORDS.filter((word) => word !== 'claimed');
+
+/** A claimed task counts as running. */
+export type BatchCounts = Record<Exclude<StatusWord, 'claimed'>, number>;
 
 interface Tally {
   latest?: { counts: BatchCounts; counted_at: Date };
@@ -22,17 +25,19 @@ interface Tally {
 const tallies = perConnection(() => new LRUCache<string, Tally>({ max: 200 }));
 
 async function count(context: Context, queue: ObjectId, batch: ObjectId): Promise<BatchCounts> {
-  const groups = taskCollection(context).aggregate<{ _id: unknown; tasks: number }>(
-    [
-      { $match: { queue, _id: batchRange(batch) } },
-      { $group: { _id: '$status', tasks: { $sum: 1 } } },
-    ],
-    { ...hint(context.db, BY_QUEUE), maxTimeMS: context.config.query_timeout },
-  );
-  const counts = Object.fromEntries(STATUS_WORDS.map((word) => [word, 0])) as BatchCounts;
-  for await (const { _id, tasks } of groups) {
-    const word = statusWord(_id);
-    if (word !== 'unknown') counts[word === 'claimed' ? 'running' : word] += tasks;
+  const { db, config } = context;
+  const counts = Object.fromEntries(WORDS.map((word) => [word, 0])) as BatchCounts;
+  for (const status of await taskCollection(context).distinct('status', { queue })) {
+    const word = statusWord(status);
+    if (word === 'unknown') continue;
+    // The count command takes a fraction of the time of an aggregation.
+    const { n } = await db.mongo.command({
+      count: 'tasks',
+      query: { queue, status, _id: batchRange(batch) },
+      maxTimeMS: config.query_timeout,
+      ...hint(db, BY_QUEUE),
+    });
+    counts[word === 'claimed' ? 'running' : word] += n as number;
   }
   return counts;
 }

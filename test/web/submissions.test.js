@@ -139,7 +139,14 @@ describe('a collection', () => {
     expect((await queue.tasks()).map(({ priority }) => priority)).toEqual([2, 2, 2]);
   });
 
+  test('compares with ids and dates', async () => {
+    const queue = await newQueue();
+    const filter = { _id: plain(typed._id), date: { $lt: { $date: '1970-01-02T00:00:00Z' } } };
+    expect((await queue.post(from(filter, { a: 1 })).expect(200)).body.created).toBe(1);
+  });
+
   test.each([
+    ['people', { _id: { $oid: 'x' } }, '24 character hex'],
     ['people', { $where: 'true' }, 'cannot run JavaScript'],
     ['people', { $or: [{ $expr: { $function: {} } }] }, 'cannot run JavaScript'],
     ['people', { $bad: 1 }, 'unknown top level operator'],
@@ -184,6 +191,14 @@ describe('the forms', () => {
     const { text } = await send({ form: 'json', queue: queue.name, params: '{<b>' }).expect(400);
     expect(text).toContain('params: invalid JSON');
     expect(text).toContain('{&lt;b&gt;</textarea>');
+    const fields = {
+      form: 'collection',
+      queue: queue.name,
+      collection: 'none',
+      filter: '',
+      params: '',
+    };
+    await send(fields).expect(400, /no document of that collection matches/);
   });
 
   test('a clone starts from the task, and keeps the types of what is not edited', async () => {

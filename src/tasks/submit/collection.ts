@@ -1,5 +1,7 @@
-import { BSON, MongoError, type Document } from 'mongodb';
+import { BSON, MongoError, ObjectId, type Document } from 'mongodb';
 import { messageOf, UserError } from '../../common/errors.js';
+import { isObject } from '../../common/json.js';
+import { instant, validate } from '../../common/validate.js';
 import type { Context } from '../../database/context.js';
 import { isInternalCollection } from '../../database/database.js';
 import { isOutage } from '../../database/outage.js';
@@ -25,6 +27,16 @@ function fieldsOf(template: Params): [string, string][] {
   );
 }
 
+/** Reads `{"$oid": ...}` and `{"$date": ...}`, as JSON has no other way to compare with them. */
+function withBsonValues(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withBsonValues);
+  if (!isObject(value)) return value;
+  if (typeof value.$oid === 'string') return new ObjectId(value.$oid);
+  if ('$date' in value) return validate(instant, value.$date, '$date');
+  const entries = Object.entries(value).map(([key, member]) => [key, withBsonValues(member)]);
+  return Object.fromEntries(entries);
+}
+
 function projectionOf(fields: string[]): Document | undefined {
   // A projection would read these names as paths or operators.
   if (fields.some((field) => /^$|[.$\0]/.test(field))) return undefined;
@@ -39,7 +51,7 @@ async function* documentsOf(
   try {
     if (isInternalCollection(collection)) throw new UserError('it is an internal collection');
     checkFilter(filter);
-    yield* db.mongo.collection(collection).find(filter, {
+    yield* db.mongo.collection(collection).find(withBsonValues(filter) as Document, {
       projection: projectionOf(fields),
       maxTimeMS: config.query_timeout,
       batchSize: 5000,

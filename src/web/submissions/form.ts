@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { NotFound } from '../../common/errors.js';
+import { NotFound, UserError } from '../../common/errors.js';
 import { isObject, parseJson, toJson } from '../../common/json.js';
 import { validate } from '../../common/validate.js';
 import type { Parameter } from '../../config/plugins.js';
@@ -90,5 +90,11 @@ export async function submitForm(context: Context, sent: Params): Promise<Receip
   const { form, clone, ...fields } = withUtcTime(sent);
   if (form === 'fields') return submitFields(context, fields);
   const params = await keepingTypes(context, jsonField(fields, 'params'), clone);
-  return submitRequest(context, { ...fields, params, filter: jsonField(fields, 'filter') });
+  try {
+    return await submitRequest(context, { ...fields, params, filter: jsonField(fields, 'filter') });
+  } catch (error) {
+    // Disbatch's own words, such as "Unknown error", tell a person too little.
+    const hint = error instanceof UserError && error.details.hint;
+    throw typeof hint === 'string' ? new UserError(`nothing was queued: ${hint}`) : error;
+  }
 }

@@ -40,7 +40,8 @@ function listedRows(params: unknown): Submission['rows'] {
   const bad = list.findIndex((item) => !isObject(item) || Object.keys(item).length === 0);
   if (list.length > 0 && bad < 0) return (list as Params[]).map((item) => ({ params: item }));
 
-  const hint = bad < 0 ? 'it is empty' : `task ${bad + 1} is not an object with at least one key`;
+  const hint =
+    bad < 0 ? 'the list is empty' : `task ${bad + 1} is not an object with at least one key`;
   throw new UserError('params must be a JSON array of task params', { hint });
 }
 
