@@ -12,7 +12,7 @@ import { listSchedules } from '../../schedules/query.js';
 import { getSchedule } from '../../schedules/store.js';
 import { MAX_BODY_MB, readInput } from '../input.js';
 import type { Call, Failure, Reply, Route } from '../route.js';
-import { iomItemReply, iomListReply } from '../schedules/replies.js';
+import { iomErrorReply, iomItemReply, iomListReply } from '../schedules/replies.js';
 
 const BASE = '/rest/schedules';
 const VENDOR_TYPE = 'application/vnd.intershop.schedule.v1+json';
@@ -49,6 +49,7 @@ function iomRoute(route: Omit<Route, 'handle'>, answer: (call: Call) => Promise<
     ...route,
     produces: TYPES,
     readsOwnBody: true,
+    failure: iomErrorReply,
     explain: errorReport,
     async handle(call) {
       if (!acceptedType(call)) throw new NotAcceptable(`replies are ${TYPES.join(' or ')}`);

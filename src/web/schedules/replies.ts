@@ -53,3 +53,8 @@ export const iomListReply = z.object({
   meta: z.object({ totalCount: z.int() }),
   data: z.array(iomItemReply),
 });
+
+export const iomErrorReply = z.object({
+  status: z.int(),
+  errors: z.array(z.object({ code: z.string(), message: z.string() })),
+});
