@@ -88,7 +88,7 @@ test('the console answers while the indexes of a large database are being built'
   const builds = async () => {
     const { inprog } = await mongo.server.command({
       currentOp: 1,
-      'command.createIndexes': 'tasks',
+      desc: /^IndexBuildsCoordinator/,
     });
     return inprog.length;
   };
