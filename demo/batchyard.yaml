@@ -1,6 +1,6 @@
 # The instance that `npm run demo` starts. Its plugins only pretend to work.
 data_dir: ../demo-data
-shutdown_grace: 5s
+shutdown_grace: 10s
 log: { format: json }
 
 plugins:
@@ -32,7 +32,7 @@ schedules:
     description: Sums up the last minute
     queue: reports
     triggers: [{ cron: '0 * * * * ?' }]
-    params: { sleep: 20000, steps: 20, lines: 200 }
+    params: { sleep: 8000, steps: 8, lines: 200 }
   - key: nightly-clean-up
     queue: reports
     triggers: [{ cron: '0 30 2 * * ?', zone: Europe/Berlin }]

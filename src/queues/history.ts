@@ -1,5 +1,6 @@
 import type { ObjectId } from 'mongodb';
 import { z } from 'zod';
+import { sum } from '../common/collections.js';
 import type { Context } from '../database/context.js';
 import { activityCollection, SPANS } from './activity.js';
 
@@ -22,11 +23,13 @@ const measures = {
   duration_ms: z.number().nullable().describe('The mean of the attempts that ended'),
 };
 
+const backlogSchema = z.number().nullable().describe('Null where no process ran to measure it');
+
 export const historySchema = z.object({
   range: rangeSchema,
   step: z.enum(['minute', 'hour']),
   totals: z.object(measures),
-  points: z.array(z.object({ at: z.date(), backlog: z.number(), ...measures })),
+  points: z.array(z.object({ at: z.date(), backlog: backlogSchema, ...measures })),
 });
 
 export type History = z.output<typeof historySchema>;
@@ -35,7 +38,7 @@ const SUMMED = ['submitted', 'succeeded', 'failed', 'orphaned', 'duration_ms', '
 type Sums = Record<(typeof SUMMED)[number], number>;
 
 function addUp(parts: Partial<Sums>[]): Sums {
-  const total = (name: keyof Sums): number => parts.reduce((n, part) => n + (part[name] ?? 0), 0);
+  const total = (name: keyof Sums): number => sum(parts.map((part) => part[name] ?? 0));
   return Object.fromEntries(SUMMED.map((name) => [name, total(name)])) as Sums;
 }
 
@@ -69,9 +72,14 @@ export async function readHistory(
     .toArray();
 
   const byStart = new Map(groups.map((group) => [group._id.getTime(), group]));
+  let lastSample = 0;
   const points = starts.map((at) => {
-    const point = addUp([byStart.get(at.getTime()) ?? {}]);
-    return { at, ...measuresOf(point), backlog: at === starts.at(-1) ? backlog : point.backlog };
+    const group = byStart.get(at.getTime());
+    lastSample = group?.backlog ?? lastSample;
+    // A backlog that runs out is sampled as 0, so one that just stops was not being watched.
+    const sampled = group || lastSample === 0 ? lastSample : null;
+    const present = at === starts.at(-1) ? backlog : sampled;
+    return { at, ...measuresOf(addUp([group ?? {}])), backlog: present };
   });
   return { range, step: span, totals: measuresOf(addUp(groups)), points };
 }

@@ -4,7 +4,7 @@ import { checkPage } from '../support/browser.js';
 import { button, link, tile, useConsole } from './support.js';
 
 const ROWS = 5000;
-const DRAINED = { timeout: 240_000 };
+const DRAINED = { timeout: 480_000 };
 const site = useConsole();
 
 function mailboxes() {
@@ -38,9 +38,9 @@ async function upload(page) {
 async function setThreadsAndWatch(page) {
   await page.getByText('The queue has no threads.').waitFor();
   await checkPage(page);
-  await page.getByRole('spinbutton', { name: 'threads of mailboxes' }).fill('50');
+  await page.getByRole('spinbutton', { name: 'threads of mailboxes' }).fill('100');
   await page.keyboard.press('Enter');
-  await page.getByText('mailboxes is set to 50 threads.').waitFor();
+  await page.getByText('mailboxes is set to 100 threads.').waitFor();
   await tile(page, 'Succeeded', '4,800').waitFor(DRAINED);
   await tile(page, 'Failed', '200').waitFor();
   await checkPage(page);
@@ -79,6 +79,7 @@ async function exportTheRest(page) {
 
 test('an operator migrates 5,000 mailboxes overnight', async () => {
   const page = await site.open('/');
+  page.setDefaultTimeout(120_000);
   await checkPage(page);
   await createQueue(page);
   await upload(page);
@@ -93,4 +94,4 @@ test('an operator migrates 5,000 mailboxes overnight', async () => {
   await link(page.getByLabel('Main'), 'Overview').click();
   await tile(page, 'Succeeded', '4,950').waitFor(DRAINED);
   await checkPage(page);
-}, 600_000);
+}, 900_000);

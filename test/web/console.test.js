@@ -53,12 +53,14 @@ test('charts add up the roll-ups of their period', async () => {
   const queue = new ObjectId(await newQueue('charted'));
   const record = (age, $inc) => activityWrites(queue, new Date(Date.now() - age), { $inc });
   await activityCollection(yard.context).bulkWrite([
-    ...record(HOUR / 2, { succeeded: 3, failed: 1, duration_ms: 2000 }),
+    ...record(HOUR / 2, { succeeded: 3, failed: 1, duration_ms: 2000, backlog: 9 }),
     ...record(5 * HOUR, { succeeded: 10 }),
     ...record(72 * HOUR, { succeeded: 100 }),
   ]);
   const history = async (range) => (await json(`/queues/charted?range=${range}`)).history;
   expect((await history('hour')).totals).toMatchObject({ succeeded: 3, duration_ms: 500 });
+  const backlogs = (await history('hour')).points.map(({ backlog }) => backlog);
+  expect([...new Set(backlogs)]).toEqual([0, 9, null]);
   expect((await history('day')).totals.succeeded).toBe(13);
   expect((await history('week')).points.filter(({ succeeded }) => succeeded)).toHaveLength(3);
   await yard.http.get('/queues/charted?range=year').expect(400);

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { groupBy } from '../../common/collections.js';
 import { counted } from '../../common/words.js';
 import type { Results } from '../../monitoring/status.js';
 import type { NodeReport } from '../../nodes/state.js';
@@ -42,7 +43,9 @@ function ofChecks({ lost_nodes, ...results }: Results): Concern[] {
   const findings = Object.values(results).flatMap(({ status, message, findings = [] }) =>
     findings.length > 0 ? findings : [{ status, message, path: undefined }],
   );
-  return findings
+  // A slow database makes many checks say the same.
+  return groupBy(findings, ({ message }) => message)
+    .map(([finding]) => finding)
     .filter(({ status }) => status !== 'OK')
     .map(({ status, message, path = '/monitoring' }) => ({
       level: status === 'CRITICAL' ? 'critical' : 'warning',
