@@ -3,8 +3,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { freePort } from '../support/cluster.js';
 import { runCli, startCli } from '../support/cli.js';
+import { users, VIEWER } from '../support/users.js';
 import { waitFor } from '../support/wait.js';
-import { useYard } from '../support/yard.js';
+import { startYard, useYard } from '../support/yard.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'batchyard-cli-'));
 const gate = join(folder, 'gate');
@@ -148,4 +149,17 @@ test('a server that is not there is named, and its password is not', async () =>
   expect(code).toBe(1);
   expect(stderr).toContain(`http://${address}: connect ECONNREFUSED`);
   expect(stderr).not.toContain('secret');
+});
+
+test('credentials come from the environment, and options win over it', async () => {
+  const guarded = await startYard({ ...yard.database, users });
+  const [BATCHYARD_USERNAME, BATCHYARD_PASSWORD] = VIEWER;
+  const env = { BATCHYARD_URL: guarded.url, BATCHYARD_USERNAME, BATCHYARD_PASSWORD };
+  const [right, wrong] = await Promise.all([
+    run(['plugins'], { env }),
+    run(['plugins', '--password', 'wrong'], { env }),
+  ]).finally(() => guarded.stop());
+
+  expect(right).toMatchObject({ code: 0, stdout: 'demo\n' });
+  expect(wrong).toMatchObject({ code: 1, stderr: expect.stringContaining('wrong name or password') });
 });

@@ -15,10 +15,10 @@ export type Action<Options> = (
 /** Disbatch's client takes its trust in certificates from the config file, and so do we. */
 async function settingsInConfig(file: string): Promise<ServerSettings> {
   const { loadConfig } = await import('../../config/load.js');
-  const { port, base_path, attributes } = loadConfig(file);
+  const { port, base_path, tls, attributes } = loadConfig(file);
   const ssl = typeof attributes.ssl === 'object' ? attributes.ssl : undefined;
   return {
-    url: `http://127.0.0.1:${port}${base_path}`,
+    url: `${tls ? 'https://localhost' : 'http://127.0.0.1'}:${port}${base_path}`,
     ssl_ca_file: ssl?.SSL_ca_file,
     disable_ssl_verification: ssl?.SSL_verify_mode === 0,
   };
