@@ -161,5 +161,8 @@ test('credentials come from the environment, and options win over it', async () 
   ]).finally(() => guarded.stop());
 
   expect(right).toMatchObject({ code: 0, stdout: 'demo\n' });
-  expect(wrong).toMatchObject({ code: 1, stderr: expect.stringContaining('wrong name or password') });
+  expect(wrong).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('wrong name or password'),
+  });
 });

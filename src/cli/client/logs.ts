@@ -43,7 +43,10 @@ const printLogs: Action<LogsOptions> = async (server, [id = ''], { follow, only,
     before = task;
 
     for (const stream of streams) {
-      for await (const bytes of server.stream('GET', `${path}/${stream}?start=${printed[stream]}`)) {
+      for await (const bytes of server.stream(
+        'GET',
+        `${path}/${stream}?start=${printed[stream]}`,
+      )) {
         printed[stream] += bytes.length;
         await print(stream, bytes);
       }

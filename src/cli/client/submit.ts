@@ -91,10 +91,11 @@ export function addSubmitCommands(program: Command): void {
   const add = (usage: string, description: string, action: Action<SubmitOptions>): Command =>
     addSubmitOptions(addClientCommand(program, usage, description, action));
 
-  add('create-task <queue> <params...>', 'queue one task, from keys and values', createTask).addHelpText(
-    'after',
-    examples('create-task photos path /srv/a.jpg width 800'),
-  );
+  add(
+    'create-task <queue> <params...>',
+    'queue one task, from keys and values',
+    createTask,
+  ).addHelpText('after', examples('create-task photos path /srv/a.jpg width 800'));
   add('create-tasks <queue> <json>', 'queue tasks from a JSON list or a collection', createTasks)
     .option('--collection <name>', 'one task for each document that matches')
     .addHelpText(
