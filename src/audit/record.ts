@@ -1,7 +1,7 @@
 import type { BulkWriteOptions, Collection } from 'mongodb';
 import { Batcher } from '../common/batcher.js';
 import { messageOf } from '../common/errors.js';
-import { perConnection, type Context } from '../database/context.js';
+import { perConnection, type Actor, type Context } from '../database/context.js';
 import { UNJOURNALED } from '../database/database.js';
 import { isDuplicate, outlastOutage } from '../database/outage.js';
 import { newBatchId } from '../tasks/ids.js';
@@ -40,6 +40,13 @@ const writers = perConnection((context) => {
   return { changes, submissions };
 });
 
+/** Each request has an actor of its own, so this tells whether a request has left an entry. */
+const recorded = new WeakSet<Actor>();
+
+export function hasRecorded({ actor }: Context): boolean {
+  return actor !== undefined && recorded.has(actor);
+}
+
 /** Stores the submissions that this process has noted and not yet written. */
 export function flushAudit(context: Context): Promise<void> {
   return writers(context).submissions.flush();
@@ -49,6 +56,7 @@ export function flushAudit(context: Context): Promise<void> {
 export async function recordChange(context: Context, change: Change): Promise<void> {
   const { actor, clock, log } = context;
   if (!actor) return;
+  recorded.add(actor);
   const { action } = change;
   const at = clock.now();
   const subject = clipText(change.subject, MAX_SUBJECT);

@@ -1,6 +1,7 @@
 import type { Request, RequestHandler, Response } from 'express';
 import { Unavailable } from '../common/errors.js';
 import type { Caller, Context } from '../database/context.js';
+import { auditExtension } from './access/extension-audit.js';
 import { createGuard, type Guard } from './access/guard.js';
 import { describeFailure } from './failure.js';
 import { SharedFragments } from './fragments.js';
@@ -75,7 +76,9 @@ export class Dispatcher {
   private async handle(call: Call, route: Route): Promise<Reply> {
     if (route.method === 'GET') return this.fragments.read(call, route);
     try {
-      return await route.handle(call);
+      const reply = await route.handle(call);
+      await auditExtension(call, route, reply);
+      return reply;
     } finally {
       this.fragments.forget();
     }

@@ -26,6 +26,8 @@ function appFor(routes, { settings = {}, trouble } = {}) {
     config: parseConfig(settings, '.'),
     clock: { now: () => new Date(), trouble: async () => trouble },
     log: { error: (fields) => logged.push(fields.err.message) },
+    // These routes count as an extension's, so their changes are audited.
+    db: { collection: () => ({ insertMany: async () => {} }), beforeClose() {} },
   };
   const templates = createTemplates([packageFile('views')]);
   templates.loaders[0].cache['thing.njk'] = new nunjucks.Template(VIEW, templates);
