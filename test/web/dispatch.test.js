@@ -13,7 +13,7 @@ import { createTemplates } from '../../src/web/templates/index.js';
 import { OPERATOR, users, VIEWER } from '../support/users.js';
 import { waitFor } from '../support/wait.js';
 
-// The pipeline stores nothing, so these routes of its own need no database.
+// These routes are open to viewers, so nothing is audited and no database is needed.
 const PAGE = { Accept: 'text/html' };
 const FRAGMENT = { ...PAGE, 'HX-Request-Type': 'partial' };
 const VIEW = `{% extends layout %}
@@ -26,15 +26,16 @@ function appFor(routes, { settings = {}, trouble } = {}) {
     config: parseConfig(settings, '.'),
     clock: { now: () => new Date(), trouble: async () => trouble },
     log: { error: (fields) => logged.push(fields.err.message) },
-    // These routes count as an extension's, so their changes are audited.
-    db: { collection: () => ({ insertMany: async () => {} }), beforeClose() {} },
   };
   const templates = createTemplates([packageFile('views')]);
   templates.loaders[0].cache['thing.njk'] = new nunjucks.Template(VIEW, templates);
   const dispatcher = new Dispatcher(context, { routes, menu: [], templates });
   const router = express.Router();
   for (const { method = 'GET', ...route } of routes) {
-    router[method.toLowerCase()]('/thing', dispatcher.handler({ method, ...route }));
+    router[method.toLowerCase()](
+      '/thing',
+      dispatcher.handler({ method, access: 'viewer', ...route }),
+    );
   }
   const app = express().use('/base', router);
   return { app, http: supertest(app), logged };

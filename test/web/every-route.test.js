@@ -146,7 +146,7 @@ describe('the OpenAPI document', () => {
   /** What a change needs beyond its example: something of its own to change, or a body. */
   async function prepare({ method, path }) {
     const noun = path.split('/')[1];
-    if (method === 'get') return {};
+    if (method === 'get') return path === '/accounts/search' ? { query: 'name=ada' } : {};
     if (path === '/node-actions') return { node: await newNode('worker-3') };
     if (path === '/queue-actions') return { body: { action: 'delete', queue: await newQueue() } };
     if (path === '/uploads') return { type: 'text/csv', body: 'a\n1\n', query: 'queue=idle' };
