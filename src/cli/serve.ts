@@ -19,6 +19,9 @@ async function serve({ config: file, ...overrides }: ServeOptions): Promise<void
   // Loaded here so that the other commands start quickly.
   const { openDatabase } = await import('../database/open.js');
   const { startRoles } = await import('../library/roles.js');
+  const { checkExposure } = await import('../web/listen.js');
+  // Before the database starts, which may take a while.
+  if (config.roles.includes('web')) checkExposure(config);
 
   const shutdown = new Shutdown();
   const roles = await shutdown.onFailure(async () => {

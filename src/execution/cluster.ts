@@ -5,7 +5,7 @@ import type { Context } from '../database/context.js';
 import { liveLeases, serves, type Lease, type Profile } from '../nodes/leases.js';
 import { allNodes, type Node } from '../nodes/node.js';
 import type { Queue } from '../queues/queue.js';
-import { countRunning } from '../tasks/running.js';
+import { countRunning, FOREIGN } from '../tasks/running.js';
 import type { Launchers } from './plugins/launchers.js';
 
 const FRESH_MS = 60_000;
@@ -22,9 +22,7 @@ export class Cluster {
     private readonly context: Context,
     private readonly launchers: Launchers,
   ) {
-    this.foreign = new Batcher((queues) =>
-      countRunning(context, queues, { claim: { $exists: false } }),
-    );
+    this.foreign = new Batcher((queues) => countRunning(context, queues, FOREIGN));
   }
 
   profile(): Profile {

@@ -109,7 +109,8 @@ export class Recorder {
   }
 
   private async write(entries: Entry[]): Promise<void> {
-    const isDraining = entries.length >= QUICK_BATCH && entries.every(({ origin }) => origin.hasWork);
+    const isDraining =
+      entries.length >= QUICK_BATCH && entries.every(({ origin }) => origin.hasWork);
     const results = entries.map(({ result }) => result);
     await finishTasks(this.context, results, isDraining ? 'soon' : 'now');
     for (const group of groupBy(entries, ({ origin }) => String(origin.queue._id))) {

@@ -23,9 +23,12 @@ export interface Reservation extends Holding {
   foreign: number;
 }
 
+export function heldInAll(slots: Slots | undefined): number {
+  return sum(Object.values(slots ?? {}).map(({ held }) => held));
+}
+
 export function heldByOthers(slots: Slots | undefined, lease: string): number {
-  const others = Object.entries(slots ?? {}).filter(([id]) => id !== lease);
-  return sum(others.map(([, { held }]) => held));
+  return heldInAll(slots) - (slots?.[lease]?.held ?? 0);
 }
 
 /** The part of `limit` that is fair for `lease`, given what each process wants. */

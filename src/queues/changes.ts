@@ -42,7 +42,8 @@ async function underUniqueName<Result>(name: unknown, write: Promise<Result>): P
 
 export async function createQueue(context: Context, input: Input): Promise<Queue> {
   // In Perl, "0" is as false as no name at all.
-  if (!input.name || input.name === '0' || !input.plugin) throw new UserError('name and plugin required');
+  if (!input.name || input.name === '0' || !input.plugin)
+    throw new UserError('name and plugin required');
   checkKeys(context, input, 'Invalid param', 'Unknown plugin');
   const settings = validate(queueSettings, input);
   const given = Object.entries(settings).filter(([, value]) => value != null);

@@ -118,7 +118,11 @@ const writer = perConnection((context) => {
 });
 
 /** Follows a write to `tasks`. */
-export async function countMoves(context: Context, moves: Move[], pace: Pace = 'now'): Promise<void> {
+export async function countMoves(
+  context: Context,
+  moves: Move[],
+  pace: Pace = 'now',
+): Promise<void> {
   const real = moves.filter(({ count }) => count > 0);
   if (real.length === 0) return;
   if (pace === 'now') await writer(context).addNow(real);

@@ -1,6 +1,9 @@
 import type { ObjectId } from 'mongodb';
+import { sum } from '../common/collections.js';
 import type { Context } from '../database/context.js';
-import { countRunning } from '../tasks/running.js';
+import { readLimit } from '../database/expressions.js';
+import { heldInAll } from '../nodes/slots.js';
+import { countRunning, FOREIGN } from '../tasks/running.js';
 import { countCollection, startCounts, type Counts } from './counts.js';
 import { allQueues, type Queue } from './queue.js';
 import { countTasks } from './recount.js';
@@ -53,6 +56,17 @@ function summary(queue: Queue, counts: Counts, running: number): QueueSummary {
   };
 }
 
+/**
+ * A count is no snapshot: it may see both a task and the one that took over its thread. Our nodes
+ * never pass the limit or their reservation, so only Perl nodes' tasks can truly lie beyond those.
+ */
+async function trueRunning(context: Context, queue: Queue, counted: number): Promise<number> {
+  const most = Math.max(readLimit(queue.threads) ?? 0, heldInAll(queue.slots));
+  if (counted <= most) return counted;
+  const foreign = await countRunning(context, [queue._id], FOREIGN);
+  return Math.min(counted, most + sum(foreign.values()));
+}
+
 /** Costs the same however many tasks are stored. */
 export async function summarizeQueues(context: Context, queues: Queue[]): Promise<QueueSummary[]> {
   const ids = queues.map(({ _id }) => _id);
@@ -67,7 +81,7 @@ export async function summarizeQueues(context: Context, queues: Queue[]): Promis
     queues.map(async (queue) => {
       const id = String(queue._id);
       const counts = byQueue.get(id) ?? (await firstCount(context, queue._id));
-      return summary(queue, counts, running.get(id) ?? 0);
+      return summary(queue, counts, await trueRunning(context, queue, running.get(id) ?? 0));
     }),
   );
 }

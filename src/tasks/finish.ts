@@ -81,7 +81,11 @@ async function store(context: Context, results: Result[]): Promise<Result[]> {
  * Stores how attempts ended, waiting out any outage. Answers the results that were taken: one is
  * dropped if its task has meanwhile been deleted or given to another attempt.
  */
-export async function finishTasks(context: Context, results: Result[], pace?: Pace): Promise<Result[]> {
+export async function finishTasks(
+  context: Context,
+  results: Result[],
+  pace?: Pace,
+): Promise<Result[]> {
   const recorded = await outlastOutage(() => store(context, results));
   await announce(context, recorded.map(moveOf), pace);
   for (const { task } of recorded) {
@@ -91,7 +95,11 @@ export async function finishTasks(context: Context, results: Result[], pace?: Pa
 }
 
 /** Gives back the tasks of a claim whose outcome is unknown, and which therefore never started. */
-export async function releaseClaim(context: Context, ids: ObjectId[], claim: string): Promise<void> {
+export async function releaseClaim(
+  context: Context,
+  ids: ObjectId[],
+  claim: string,
+): Promise<void> {
   const filter = { _id: { $in: ids }, status: { $in: IN_HAND }, claim };
   const projection = { queue: 1, claim: 1, schedule: 1 };
   const held = await taskCollection(context).find<HeldTask>(filter, { projection }).toArray();

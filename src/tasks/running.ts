@@ -4,6 +4,9 @@ import { BY_QUEUE, hint } from '../database/layout.js';
 import { IN_HAND, STATUS } from './status.js';
 import { taskCollection, type Task } from './task.js';
 
+/** Of running tasks, those that a Perl node holds. */
+export const FOREIGN = { claim: { $exists: false } };
+
 /** How many tasks of each queue are running and match `filter`, by the queue's id. */
 export async function countRunning(
   context: Context,

@@ -18,12 +18,14 @@ export function clientOf(url) {
       req.on('error', reject).end(body);
     });
   }
-  const send = (path, type, body) => call('POST', path, { body, headers: { 'content-type': type } });
+  const send = (path, type, body) =>
+    call('POST', path, { body, headers: { 'content-type': type } });
   return {
     call,
     send,
     get: async (path) => JSON.parse(await call('GET', path)),
     page: (path, headers) => call('GET', path, { headers: { accept: 'text/html', ...headers } }),
-    post: async (path, value) => JSON.parse(await send(path, 'application/json', JSON.stringify(value))),
+    post: async (path, value) =>
+      JSON.parse(await send(path, 'application/json', JSON.stringify(value))),
   };
 }

@@ -54,7 +54,10 @@ export function peerDrainRate(bench, settings, count) {
 
     await peer.start();
     const finished = { lastFinishedAt: { $type: 'date' } };
-    await waitFor(async () => ran >= count && (await jobs.countDocuments(finished)) === count, LONG);
+    await waitFor(
+      async () => ran >= count && (await jobs.countDocuments(finished)) === count,
+      LONG,
+    );
     const done = await jobs.find().toArray();
     const start = Math.min(...done.map(({ lastRunAt }) => lastRunAt));
     return (count * 1000) / (Math.max(...done.map(({ lastFinishedAt }) => lastFinishedAt)) - start);
@@ -87,7 +90,9 @@ export async function bullDrainRate(count, concurrency) {
   try {
     await queue.addBulk(numbered(count).map((data) => ({ name: 'line', data })));
     let completed = 0;
-    const done = new Promise((resolve) => worker.on('completed', () => ++completed === count && resolve()));
+    const done = new Promise((resolve) =>
+      worker.on('completed', () => ++completed === count && resolve()),
+    );
     const ms = await timeMs(() => Promise.race([worker.run(), done]));
     assert.equal(await queue.getCompletedCount(), count);
     return (count * 1000) / ms;

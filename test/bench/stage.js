@@ -67,6 +67,11 @@ async function drainOnce(yard, { count, threads, queues: queueTotal = 1, plugin 
 
 /** Tasks finished per second, from giving loaded queues their threads to the last result. */
 export async function drainRate(yard, options) {
-  await drainOnce(yard, { ...options, count: Math.min(options.count, 1000), queues: 1, threads: 100 });
+  await drainOnce(yard, {
+    ...options,
+    count: Math.min(options.count, 1000),
+    queues: 1,
+    threads: 100,
+  });
   return drainOnce(yard, options);
 }

@@ -7,7 +7,14 @@ export const atMost = (bound) => ({ text: `≤ ${bound}`, isMet: (value) => valu
 /** A line that compares our figure with another one, measured in the same run. */
 export function compared(work, unit, ours, [name, theirs], target) {
   const against = `${figure(theirs)} ${unit}: ${name}`;
-  return { work, ours: `${figure(ours)} ${unit}`, against, value: ours / theirs, unit: 'x', target };
+  return {
+    work,
+    ours: `${figure(ours)} ${unit}`,
+    against,
+    value: ours / theirs,
+    unit: 'x',
+    target,
+  };
 }
 
 /** A line that holds our figure against a fixed bound, or against nothing. */

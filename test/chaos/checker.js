@@ -15,7 +15,14 @@ function indexBy(items, keyOf) {
 }
 
 function mostAtOnce(runs) {
-  const steps = runs.flatMap(({ start, end }) => (end > start ? [[start, 1], [end, -1]] : []));
+  const steps = runs.flatMap(({ start, end }) =>
+    end > start
+      ? [
+          [start, 1],
+          [end, -1],
+        ]
+      : [],
+  );
   steps.sort((a, b) => a[0] - b[0] || a[1] - b[1]);
   let [running, most] = [0, 0];
   for (const [, step] of steps) most = Math.max(most, (running += step));
@@ -59,7 +66,8 @@ export function check({ queues, accepted, tasks, journal, freezes }) {
   for (const [name, { threads, max_attempts }] of Object.entries(queues)) {
     // The promise's one exception: a last attempt runs on while its node is taken for dead.
     const mayBeOrphan = ({ attempt, node, start, end }) =>
-      attempt === max_attempts && freezes.some((freeze) => freeze.pid === node && start < freeze.to && end > freeze.from);
+      attempt === max_attempts &&
+      freezes.some((freeze) => freeze.pid === node && start < freeze.to && end > freeze.from);
     const most = mostAtOnce(runs.filter((run) => run.queue === name && !mayBeOrphan(run)));
     if (most > threads) faults.push(`${name} ran ${most} tasks at once, with ${threads} threads`);
   }

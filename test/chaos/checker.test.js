@@ -8,7 +8,12 @@ function run(name, attempt, start, end, last = 'end') {
   ];
 }
 
-const task = (name, fields) => ({ params: { queue: 'q', name }, status: 1, stdout: `${name} 1`, ...fields });
+const task = (name, fields) => ({
+  params: { queue: 'q', name },
+  status: 1,
+  stdout: `${name} 1`,
+  ...fields,
+});
 
 const sound = {
   queues: { q: { threads: 2, max_attempts: 2 } },

@@ -3,7 +3,8 @@ import { createHash } from 'node:crypto';
 /** Random choices that follow from `seed` alone. */
 export function randomFrom(seed) {
   let count = 0;
-  const fraction = () => createHash('sha256').update(`${seed}:${count++}`).digest().readUInt32BE() / 2 ** 32;
+  const fraction = () =>
+    createHash('sha256').update(`${seed}:${count++}`).digest().readUInt32BE() / 2 ** 32;
   return {
     between: (low, high) => low + Math.floor(fraction() * (high - low + 1)),
     pick: (items) => items[Math.floor(fraction() * items.length)],

@@ -72,7 +72,8 @@ async function wreakHavoc(world, faults) {
 async function countersAgree({ web, db }) {
   const queues = await (await fetch(`${web.url}/queues`)).json();
   for (const { name, succeeded, failed, orphaned, queued } of queues) {
-    const count = (status) => db.collection('tasks').countDocuments({ 'params.queue': name, status });
+    const count = (status) =>
+      db.collection('tasks').countDocuments({ 'params.queue': name, status });
     const truth = [await count(1), await count(2), await count(-6), 0];
     if (String([succeeded, failed, orphaned, queued]) !== String(truth)) return false;
   }
@@ -85,16 +86,25 @@ async function judge(world, accepted, journalFile) {
   const isSettled = async () => !(await stored.findOne({ status: { $in: [-4, -2, -1, 0] } }));
   // If they never settle, the checker names the tasks.
   await waitFor(isSettled, PATIENCE).catch(() => {});
-  const faults = [...nodes, web].filter((each) => !each.isRunning()).map((each) => `a process exited:\n${each.log()}`);
+  const faults = [...nodes, web]
+    .filter((each) => !each.isRunning())
+    .map((each) => `a process exited:\n${each.log()}`);
   await Promise.all(nodes.map((node) => node.stop()));
-  await waitFor(() => countersAgree(world), PATIENCE).catch(() => faults.push('the counters stay wrong'));
+  await waitFor(() => countersAgree(world), PATIENCE).catch(() =>
+    faults.push('the counters stay wrong'),
+  );
 
   const tasks = await stored.find().toArray();
-  const journal = readFileSync(journalFile, 'utf8').split('\n').filter(Boolean).map((line) => JSON.parse(line));
+  const journal = readFileSync(journalFile, 'utf8')
+    .split('\n')
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
   const count = (status) => tasks.filter((task) => task.status === status).length;
   const starts = journal.filter(({ event }) => event === 'start').length;
   console.log(`${tasks.length} tasks started ${starts} times`);
-  console.log(`${count(1)} succeeded, ${count(2)} failed as they were told to, ${count(-6)} orphaned`);
+  console.log(
+    `${count(1)} succeeded, ${count(2)} failed as they were told to, ${count(-6)} orphaned`,
+  );
   return [...faults, ...check({ queues: QUEUES, accepted, tasks, journal, freezes })];
 }
 
@@ -114,7 +124,8 @@ const [startCluster, faults] = chooseTrial();
 const cluster = await startCluster();
 const client = await MongoClient.connect(cluster.url);
 let world;
-const killAll = () => world && [world.web, ...world.nodes].forEach((each) => each.signal('SIGKILL'));
+const killAll = () =>
+  world && [world.web, ...world.nodes].forEach((each) => each.signal('SIGKILL'));
 process.on('exit', killAll);
 try {
   world = await startWorld(cluster, client, journal);

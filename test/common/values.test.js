@@ -37,6 +37,13 @@ test('a spool gives back any stretch, in memory or on disk', () => {
 test('a batcher keeps order and weight, and fails only the batch at fault', async () => {
   const handle = async (items) => (items.includes(9) ? Promise.reject(items) : items);
   const batcher = new Batcher(handle, { maxWeight: 5, weightOf: (item) => item, delayMs: 60_000 });
-  const replies = await Promise.allSettled([1, 4, 9].map((n) => batcher.add(n)).concat(batcher.addNow(2)));
-  expect(replies.map(({ value, reason }) => value ?? `failed ${reason}`)).toEqual([[1, 4], [1, 4], 'failed 9', [2]]);
+  const replies = await Promise.allSettled(
+    [1, 4, 9].map((n) => batcher.add(n)).concat(batcher.addNow(2)),
+  );
+  expect(replies.map(({ value, reason }) => value ?? `failed ${reason}`)).toEqual([
+    [1, 4],
+    [1, 4],
+    'failed 9',
+    [2],
+  ]);
 });

@@ -14,10 +14,16 @@ test('paths start at the config file, and secrets come from the environment', ()
 
 test.each([
   [{ mongo_host: 'x' }, 'the config has the unknown key "mongo_host"; did you mean "mongohost"?'],
-  [{ plugins: [{ name: 'a', modul: 'a.js' }] }, 'plugins[0] has the unknown key "modul"; did you mean "module"?'],
+  [
+    { plugins: [{ name: 'a', modul: 'a.js' }] },
+    'plugins[0] has the unknown key "modul"; did you mean "module"?',
+  ],
   [{ plugins: ['a', 'a'] }, 'plugins must not name a plugin twice'],
   [{ plugins: [{ name: 'a', command: ['{{program}}'] }] }, 'must not take the program to run from'],
-  [{ mongohost: { env: 'YARD_TEST_UNSET' } }, 'the environment variable YARD_TEST_UNSET is not set'],
+  [
+    { mongohost: { env: 'YARD_TEST_UNSET' } },
+    'the environment variable YARD_TEST_UNSET is not set',
+  ],
   [{ lease: 30 }, 'lease must be a duration such as 30s'],
 ])('%j is refused', (settings, message) => {
   expect(() => parse(settings)).toThrow(message);

@@ -7,7 +7,8 @@ const timing = { lease: '4s', kill_grace: '300ms' };
 const yard = useYard({ plugins: LAB_PLUGINS, ...timing });
 const startNode = useNodes(yard, timing);
 
-const nodesOf = async (queue, ids) => (await Promise.all(ids.map(queue.task))).map(({ node }) => node);
+const nodesOf = async (queue, ids) =>
+  (await Promise.all(ids.map(queue.task))).map(({ node }) => node);
 
 test('nodes whose clocks disagree share threads exactly, and hand over without loss', async () => {
   const [early] = await Promise.all([

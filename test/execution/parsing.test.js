@@ -8,16 +8,26 @@ test('frames survive being cut anywhere', () => {
   forAll(fc.array(frame), fc.integer({ min: 1, max: 40 }), (frames, size) => {
     const bytes = Buffer.concat(frames.map((each) => encodeFrame(...each)));
     const seen = [];
-    const read = frameReader(({ type, number, payload }) => seen.push([type, number, [...payload]]));
-    for (let start = 0; start < bytes.length; start += size) read(bytes.subarray(start, start + size));
+    const read = frameReader(({ type, number, payload }) =>
+      seen.push([type, number, [...payload]]),
+    );
+    for (let start = 0; start < bytes.length; start += size)
+      read(bytes.subarray(start, start + size));
     expect(seen).toEqual(frames.map(([type, number, payload]) => [type, number, [...payload]]));
   });
 });
 
 test('a param is one argument as it stands, and an option only after --', () => {
-  const text = fc.array(fc.constantFrom('-', ' ', '$&', '{{x}}', '"', 'a')).map((parts) => parts.join(''));
+  const text = fc
+    .array(fc.constantFrom('-', ' ', '$&', '{{x}}', '"', 'a'))
+    .map((parts) => parts.join(''));
   forAll(text, (x) => {
-    expect(fillArguments(['p', '--n={{x}}', '--', '{{x}}'], { x })).toEqual(['p', `--n=${x}`, '--', x]);
+    expect(fillArguments(['p', '--n={{x}}', '--', '{{x}}'], { x })).toEqual([
+      'p',
+      `--n=${x}`,
+      '--',
+      x,
+    ]);
     const fill = () => fillArguments(['p', '{{x}}'], { x });
     if (x.startsWith('-')) expect(fill).toThrow('would be read as the option');
     else expect(fill()).toEqual(['p', x]);

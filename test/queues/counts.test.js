@@ -15,14 +15,28 @@ test('counts are exact straight after any sequence of our own writes', async () 
   const later = { run_at: '2999-01-01T00:00:00Z' };
   const group = fc.nat(2);
   const step = fc.oneof(
-    fc.tuple(group, fc.constantFrom({}, later)).map(([n, options]) => () => queue.add(times(3, { n }), options)),
-    fc.tuple(group, fc.constantFrom('cancel', 'retry', 'delete')).map(([n, action]) => () => queue.act(action, { 'params.n': n })),
+    fc.tuple(group, fc.constantFrom({}, later)).map(
+      ([n, options]) =>
+        () =>
+          queue.add(times(3, { n }), options),
+    ),
+    fc.tuple(group, fc.constantFrom('cancel', 'retry', 'delete')).map(
+      ([n, action]) =>
+        () =>
+          queue.act(action, { 'params.n': n }),
+    ),
   );
   for (const run of fc.sample(step, { seed: 7, numRuns: 30 })) {
     await run();
-    const all = await tasks().find({ queue: new ObjectId(queue.id) }).toArray();
+    const all = await tasks()
+      .find({ queue: new ObjectId(queue.id) })
+      .toArray();
     const count = (...statuses) => all.filter(({ status }) => statuses.includes(status)).length;
-    expect(await queue.summary()).toMatchObject({ queued: count(-2, -4), waiting: count(-4), cancelled: count(-5) });
+    expect(await queue.summary()).toMatchObject({
+      queued: count(-2, -4),
+      waiting: count(-4),
+      cancelled: count(-5),
+    });
   }
 });
 
@@ -30,7 +44,10 @@ test("counts and failure groups mend themselves after another program's writes a
   const queue = await newQueue(yard);
   const id = new ObjectId(queue.id);
   await queue.add(times(5));
-  await tasks().updateMany({ queue: id, 'params.name': { $lt: 2 } }, { $set: { status: 3, stderr: 'disk full\n' } });
+  await tasks().updateMany(
+    { queue: id, 'params.name': { $lt: 2 } },
+    { $set: { status: 3, stderr: 'disk full\n' } },
+  );
   await tasks().insertOne({ queue: id, status: 1 });
   await countMoves(yard.context, [{ queue: id, to: -6, count: 4 }]);
 
@@ -61,10 +78,21 @@ test('retention deletes ended tasks with their output, and nothing else', async 
     const _id = new ObjectId(ObjectId.generate(old / 1000));
     const stdout = new ObjectId();
     await writeFile(yard.context, { id: stdout, task: _id, stream: 'stdout' }, 0, Buffer.from('x'));
-    await tasks().insertOne({ _id, queue: new ObjectId(queue.id), status, mtime, stdout, old: true });
+    await tasks().insertOne({
+      _id,
+      queue: new ObjectId(queue.id),
+      status,
+      mtime,
+      stdout,
+      old: true,
+    });
     return _id;
   };
-  const kept = [await insert(brief, -2, old), await insert(brief, 1, new Date()), await insert(lasting, 1, old)];
+  const kept = [
+    await insert(brief, -2, old),
+    await insert(brief, 1, new Date()),
+    await insert(lasting, 1, old),
+  ];
   await Promise.all([insert(brief, 1, old), insert(brief, 5, old), insert(brief, -6, old)]);
   await eventually(async () => {
     expect(await tasks().distinct('_id', { old: true })).toEqual(kept);

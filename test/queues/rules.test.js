@@ -7,8 +7,14 @@ import { batchOf, batchRange, firstIdAt, newBatchId, taskId } from '../../src/ta
 import { forAll } from '../support/properties.js';
 
 test('no window holds more starts than the rate limit, and the record stays short', () => {
-  const limit = fc.record({ count: fc.integer({ min: 1, max: 500 }), perMs: fc.integer({ min: 1, max: 5000 }) });
-  const asks = fc.array(fc.tuple(fc.nat(60), fc.integer({ min: 1, max: 20 })), { size: 'large', maxLength: 150 });
+  const limit = fc.record({
+    count: fc.integer({ min: 1, max: 500 }),
+    perMs: fc.integer({ min: 1, max: 5000 }),
+  });
+  const asks = fc.array(fc.tuple(fc.nat(60), fc.integer({ min: 1, max: 20 })), {
+    size: 'large',
+    maxLength: 150,
+  });
   forAll(limit, asks, (rate, steps) => {
     const starts = [];
     let [now, grants] = [0, []];
@@ -30,7 +36,12 @@ test('task ids sort by batch and row, and tell their batch and time', () => {
   forAll(row, row, (first, second) => {
     const now = new Date();
     const [early, late] = [newBatchId(now), newBatchId(now)];
-    const ids = [firstIdAt(now), taskId(early, first), batchRange(early).$lte, taskId(late, second)].map(String);
+    const ids = [
+      firstIdAt(now),
+      taskId(early, first),
+      batchRange(early).$lte,
+      taskId(late, second),
+    ].map(String);
     expect(ids.toSorted()).toEqual(ids);
     expect(batchOf(taskId(late, second))).toEqual(late);
   });
@@ -40,7 +51,10 @@ test.each([
   [{ rate_limit: '100/m' }, { rate_limit: { count: 100, per: '1m' } }],
   [{ rate_limit: 5 }, { rate_limit: { count: 5, per: '1s' } }],
   [{ breaker: '3/10s' }, { breaker: { failures: 3, cooldown: '10s' } }],
-  [{ timeout: '', threads: '4' }, { timeout: null, threads: 4 }],
+  [
+    { timeout: '', threads: '4' },
+    { timeout: null, threads: 4 },
+  ],
 ])('the settings %j are read', (given, expected) => {
   expect(validate(queueSettings, given)).toEqual(expected);
 });

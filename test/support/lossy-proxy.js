@@ -10,7 +10,9 @@ export async function startLossyProxy(port) {
     let onLoss;
     for (const socket of [client, upstream]) {
       sockets.add(socket);
-      socket.on('error', () => {}).on('close', () => [client, upstream].forEach((each) => each.destroy()));
+      socket
+        .on('error', () => {})
+        .on('close', () => [client, upstream].forEach((each) => each.destroy()));
     }
     client.on('data', (bytes) => {
       if (doom?.pattern.test(bytes.toString('latin1'))) [onLoss, doom] = [doom.resolve, undefined];

@@ -41,7 +41,10 @@ test.each([
   async (_, signal, revive) => {
     const queue = await newQueue(yard);
     const [during, after] = [newGate(), newGate()];
-    await queue.add([{ gate: during.path, print: 'kept' }, { spin: after.path, sleep: 12_000 }]);
+    await queue.add([
+      { gate: during.path, print: 'kept' },
+      { spin: after.path, sleep: 12_000 },
+    ]);
     await queue.started(2);
     const [acknowledged] = await queue.add({}, { run_at: '2999-01-01T00:00:00Z' });
 
@@ -50,7 +53,11 @@ test.each([
     during.open();
     while (Date.now() < backAt) {
       const post = yard.http.post('/tasks').send({ queue: queue.name, params: { refused: 1 } });
-      const replies = await Promise.all([yard.http.get('/queues'), yard.http.get('/healthz'), post]);
+      const replies = await Promise.all([
+        yard.http.get('/queues'),
+        yard.http.get('/healthz'),
+        post,
+      ]);
       expect(replies.map(({ status }) => status)).toEqual([503, 503, 503]);
     }
     await revive();
@@ -99,7 +106,10 @@ test(
     const received = createHash('sha1');
     const growth = await growthMb([servers[0].pid, pid], async () => {
       const [id] = await queue.add({ megabytes: 500 });
-      await waitFor(async () => (await queue.task(id)).status === 1, { timeout: LONG_MS, every: 500 });
+      await waitFor(async () => (await queue.task(id)).status === 1, {
+        timeout: LONG_MS,
+        every: 500,
+      });
       const { body } = await fetch(`${servers[0].url}/tasks/${id}/stdout`);
       for await (const piece of body) received.update(piece);
     });

@@ -1,10 +1,10 @@
 import { access, constants } from 'node:fs/promises';
-import { messageOf } from '../../common/errors.js';
+import { messageOf, UserError } from '../../common/errors.js';
 import { plain, toJson } from '../../common/json.js';
 import type { Log } from '../../common/log.js';
 import type { PluginConfig } from '../../config/plugins.js';
 import type { Config } from '../../config/schema.js';
-import type { Command } from '../host/protocol.js';
+import type { Command, Ending } from '../host/protocol.js';
 import type { Watchdog } from '../processes/watchdog.js';
 import { fillArguments } from './arguments.js';
 import { Host, type Observer, type RunningJob } from './host.js';
@@ -50,21 +50,15 @@ export class Launcher {
     return this.error === undefined;
   }
 
-  start({ id, params, attempt, isRerunnable }: Launch, observer: Observer): RunningJob {
-    let command: Command | undefined;
+  start(launch: Launch, observer: Observer): RunningJob {
     try {
-      command = this.commandFor(id, params);
-    } catch (error) {
-      observer.output('stderr', Buffer.from(`${messageOf(error)}\n`));
-      const ending = { status: 2, error: messageOf(error), retry: 'never' as const };
+      return this.launch(launch, observer);
+    } catch (thrown) {
+      // Either its params do not suit the command, or this host cannot start a process just now.
+      const retry = thrown instanceof UserError ? 'never' : 'later';
+      const ending: Ending = { status: 2, error: messageOf(thrown), retry };
       return { ended: Promise.resolve(ending), abort: () => undefined };
     }
-    const { isolate } = this.plugin;
-    const host = isolate ? this.newHost(isRerunnable) : this.sharedHost(isRerunnable);
-    const job = { id, attempt, command, params: command ? undefined : plain(params) };
-    const running = host.run(job, observer);
-    if (isolate) host.retire();
-    return running;
   }
 
   /** Tasks that start from now on get new processes, and so the code as it now is. */
@@ -77,6 +71,16 @@ export class Launcher {
   async stop(): Promise<void> {
     this.reload();
     await Promise.all([...this.hosts].map(({ ended }) => ended));
+  }
+
+  private launch({ id, params, attempt, isRerunnable }: Launch, observer: Observer): RunningJob {
+    const command = this.commandFor(id, params);
+    const { isolate } = this.plugin;
+    const host = isolate ? this.newHost(isRerunnable) : this.sharedHost(isRerunnable);
+    const job = { id, attempt, command, params: command ? undefined : plain(params) };
+    const running = host.run(job, observer);
+    if (isolate) host.retire();
+    return running;
   }
 
   private commandFor(id: string, params: unknown): Command | undefined {

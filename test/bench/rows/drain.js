@@ -9,7 +9,9 @@ const RATE = 'tasks/s';
 
 function ourRate(bench, options, yardOptions = {}) {
   const count = bench.isQuick ? 3000 : 20_000;
-  return withYard(bench, yardOptions, (yard) => drainRate(yard, { count, threads: 100, ...options }));
+  return withYard(bench, yardOptions, (yard) =>
+    drainRate(yard, { count, threads: 100, ...options }),
+  );
 }
 
 /** The first row's figure, which several others are held against. */
@@ -34,7 +36,9 @@ async function fastestPeer(bench, settings) {
 export async function* drain(bench) {
   const work = 'Drain, 100 threads';
   const ours = await baseRate(bench);
-  const more = bench.isQuick ? [] : [{ concurrency: 5 }, { concurrency: 100 }, { concurrency: 100, lockLimit: 200 }];
+  const more = bench.isQuick
+    ? []
+    : [{ concurrency: 5 }, { concurrency: 100 }, { concurrency: 100, lockLimit: 200 }];
   const peers = await fastestPeer(bench, [{ concurrency: 20 }, ...more]);
   yield compared(work, RATE, ours, peers.plain, atLeast(5));
   yield compared(work, RATE, ours, peers.durable);
@@ -75,7 +79,16 @@ export async function* commands(bench) {
   const count = bench.isQuick ? 1000 : 4000;
   const ours = await ourRate(bench, { plugin: 'true', count });
   // In a process of its own: forking this one, with the peers loaded, would be slower.
-  const loop = spawn(process.execPath, [new URL('../spawn-loop.js', import.meta.url).pathname, String(count)]);
+  const loop = spawn(process.execPath, [
+    new URL('../spawn-loop.js', import.meta.url).pathname,
+    String(count),
+  ]);
   const [rate] = await once(loop.stdout, 'data');
-  yield compared('Command tasks', RATE, ours, ['a bare loop of spawns', Number(rate)], atLeast(0.8));
+  yield compared(
+    'Command tasks',
+    RATE,
+    ours,
+    ['a bare loop of spawns', Number(rate)],
+    atLeast(0.8),
+  );
 }

@@ -16,7 +16,10 @@ async function operations(db) {
 }
 
 async function collectionScans(db) {
-  const [{ queryExecStats }] = await db.collection('tasks').aggregate([{ $collStats: { queryExecStats: {} } }]).toArray();
+  const [{ queryExecStats }] = await db
+    .collection('tasks')
+    .aggregate([{ $collStats: { queryExecStats: {} } }])
+    .toArray();
   return queryExecStats.collectionScans.total;
 }
 
@@ -38,7 +41,13 @@ export async function* consoles(bench) {
   const seconds = bench.isQuick ? 8 : 30;
   yield withYard(bench, { database: await storedDatabase(bench, 1000) }, async (yard) => {
     const one = ['one console', await watchedRate(yard, 1, seconds)];
-    return compared('50 open consoles', 'operations/s', await watchedRate(yard, 50, seconds), one, atMost(2));
+    return compared(
+      '50 open consoles',
+      'operations/s',
+      await watchedRate(yard, 50, seconds),
+      one,
+      atMost(2),
+    );
   });
 }
 
@@ -52,7 +61,12 @@ export async function* idle(bench) {
     const used = servers.map(({ pid }, index) => cpuMs(pid) - before[index]);
     return [
       absolute('Idle: scans of tasks', 'scans', (await collectionScans(db)) - scans, atMost(0)),
-      absolute('Idle: the busier of two processes', '% of a core', (100 * Math.max(...used)) / ms, atMost(1)),
+      absolute(
+        'Idle: the busier of two processes',
+        '% of a core',
+        (100 * Math.max(...used)) / ms,
+        atMost(1),
+      ),
     ];
   });
 }
@@ -71,18 +85,31 @@ async function download(yard, path, check) {
 export async function* memory(bench) {
   const database = await storedDatabase(bench, bench.many);
   const exported = await withYard(bench, { database }, (yard) =>
-    download(yard, '/tasks?status=succeeded&status=failed&.format=csv', ({ lines }) => lines > bench.many),
+    download(
+      yard,
+      '/tasks?status=succeeded&status=failed&.format=csv',
+      ({ lines }) => lines > bench.many,
+    ),
   );
-  yield absolute(`Export of ${bench.many.toLocaleString('en')} tasks`, 'MB over idle', exported, atMost(100));
+  yield absolute(
+    `Export of ${bench.many.toLocaleString('en')} tasks`,
+    'MB over idle',
+    exported,
+    atMost(100),
+  );
 
   const bytes = (bench.isQuick ? 30 : 300) * 2 ** 20;
-  const { database: name, id } = await withYard(bench, { database: 'bench_output' }, async (yard) => {
-    await yard.tasks.deleteMany();
-    const queue = await createQueue(yard, { plugin: 'print', threads: 1 });
-    await yard.post('/tasks', { queue: queue.name, params: { bytes } });
-    const { _id } = await waitFor(() => yard.tasks.findOne({ status: 1 }), LONG);
-    return { database: yard.db.databaseName, id: _id };
-  });
+  const { database: name, id } = await withYard(
+    bench,
+    { database: 'bench_output' },
+    async (yard) => {
+      await yard.tasks.deleteMany();
+      const queue = await createQueue(yard, { plugin: 'print', threads: 1 });
+      await yard.post('/tasks', { queue: queue.name, params: { bytes } });
+      const { _id } = await waitFor(() => yard.tasks.findOne({ status: 1 }), LONG);
+      return { database: yard.db.databaseName, id: _id };
+    },
+  );
   // A new process, whose memory the task itself has not already raised.
   const full = await withYard(bench, { database: name }, (yard) =>
     download(yard, `/tasks?id=${id}&.full=1`, (seen) => seen.bytes > bytes),
@@ -93,7 +120,11 @@ export async function* memory(bench) {
 
 export async function* schedules(bench) {
   const stored = bench.isQuick ? 1000 : 10_000;
-  const result = await measureSchedules({ mongohost: bench.url, stored, runs: bench.isQuick ? 10 : 50 });
+  const result = await measureSchedules({
+    mongohost: bench.url,
+    stored,
+    runs: bench.isQuick ? 10 : 50,
+  });
   const among = `${stored.toLocaleString('en')} schedules`;
   yield absolute(`Longest delay of a run, ${among}`, 'ms', result.longestDelayMs, atMost(1000));
   yield absolute(`Idle scheduler, ${among}`, 'operations/s', result.idleOperationsPerSecond);

@@ -28,7 +28,11 @@ async function compareSizes(bench, few, requests, target) {
       const lines = [];
       for (const [name, request] of Object.entries(requests)) {
         const rounds = name.startsWith('batchyard') ? 3 : bench.isQuick ? 5 : 21;
-        const [fewMs, manyMs] = await medianMs(rounds, () => request(small), () => request(large));
+        const [fewMs, manyMs] = await medianMs(
+          rounds,
+          () => request(small),
+          () => request(large),
+        );
         lines.push(compared(name, 'ms', manyMs, [`${shown(few)} tasks`, fewMs], target));
       }
       return lines;
@@ -44,7 +48,12 @@ const json = (path) => ({ [`GET ${path}`]: (yard) => yard.call('GET', path) });
 const page = (path) => ({ [`Page ${path}`]: (yard) => yard.page(path) });
 
 export async function* status(bench) {
-  const requests = { ...json('/queues'), ...json('/monitoring'), ...json('/metrics'), ...page('/') };
+  const requests = {
+    ...json('/queues'),
+    ...json('/monitoring'),
+    ...json('/metrics'),
+    ...page('/'),
+  };
   yield* await compareSizes(bench, 1000, requests, atMost(2));
 
   yield withYard(bench, { database: await storedDatabase(bench, bench.many) }, async (yard) => {
@@ -65,9 +74,12 @@ export async function* status(bench) {
 export async function* search(bench) {
   const requests = {
     'Search by a param': (yard) => nonEmpty(yard.get(`/tasks?params.mailbox=${yard.mailbox}`)),
-    'Search by queue and status': (yard) => nonEmpty(yard.get('/tasks?queue=stored-3&status=failed&.limit=50')),
-    'Search by node and status': (yard) => nonEmpty(yard.get('/tasks?node=node-1&status=2&.limit=50')),
-    'A deep page by cursor': (yard) => nonEmpty(yard.get(`/tasks?queue=stored-3&.limit=50&.after=${yard.late}`)),
+    'Search by queue and status': (yard) =>
+      nonEmpty(yard.get('/tasks?queue=stored-3&status=failed&.limit=50')),
+    'Search by node and status': (yard) =>
+      nonEmpty(yard.get('/tasks?node=node-1&status=2&.limit=50')),
+    'A deep page by cursor': (yard) =>
+      nonEmpty(yard.get(`/tasks?queue=stored-3&.limit=50&.after=${yard.late}`)),
     'Failure groups': (yard) => nonEmpty(yard.get('/queues/stored-3/failures')),
     ...page('/queues/stored-3/failures'),
     ...page('/queues/stored-3'),
@@ -78,17 +90,28 @@ export async function* search(bench) {
 }
 
 const command = (...args) => ({
-  [`batchyard ${args.join(' ')}`]: ({ url }) => promisify(execFile)(process.execPath, [BIN, ...args, '--url', url]),
+  [`batchyard ${args.join(' ')}`]: ({ url }) =>
+    promisify(execFile)(process.execPath, [BIN, ...args, '--url', url]),
 });
 
 /** The routes, pages and commands that have no target of their own. */
 export async function* others(bench) {
   const both = ['/nodes', '/balance', '/schedules', '/audit', '/batches', '/info'];
-  const pages = ['/queues', '/queues/new', '/tasks', '/tasks/new', '/monitoring', '/api', '/schedules/new'];
+  const pages = [
+    '/queues',
+    '/queues/new',
+    '/tasks',
+    '/tasks/new',
+    '/monitoring',
+    '/api',
+    '/schedules/new',
+  ];
   const requests = Object.assign(
     { 'GET /tasks/:id': (yard) => yard.get(`/tasks/${yard.task}`) },
     { 'Page /tasks/:id': (yard) => yard.page(`/tasks/${yard.task}`) },
-    ...[...both, '/openapi.json', '/monitoring/nagios', '/task-suggestions?q=mailbox:user5'].map(json),
+    ...[...both, '/openapi.json', '/monitoring/nagios', '/task-suggestions?q=mailbox:user5'].map(
+      json,
+    ),
     ...['/tasks?.count=1', `/tasks?queue=stored-${QUEUES - 1}&.count=1`].map(json),
     ...[...both, ...pages].map(page),
     command('queues'),

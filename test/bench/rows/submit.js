@@ -13,7 +13,16 @@ const IDLE_MS = 100;
 
 function bareTask(queue, params) {
   const now = new Date();
-  return { queue, status: -2, node: null, params, ctime: now, mtime: now, stdout: null, stderr: null };
+  return {
+    queue,
+    status: -2,
+    node: null,
+    params,
+    ctime: now,
+    mtime: now,
+    stdout: null,
+    stderr: null,
+  };
 }
 
 export async function* latency(bench) {
@@ -28,7 +37,9 @@ export async function* latency(bench) {
       await sleep(IDLE_MS);
       const { stdout } = await waitFor(() => yard.tasks.findOne({ 'params.n': n, status: 1 }));
       await sleep(IDLE_MS);
-      const insertMs = await timeMs(() => yard.tasks.insertOne(bareTask(new ObjectId(), { m: n }), DURABLE));
+      const insertMs = await timeMs(() =>
+        yard.tasks.insertOne(bareTask(new ObjectId(), { m: n }), DURABLE),
+      );
       if (n < 0) continue;
       ours.push(Number(BigInt(stdout) - sent) / 1e6);
       inserts.push(insertMs);
@@ -40,9 +51,16 @@ export async function* latency(bench) {
 
 export async function* loads(bench) {
   const count = bench.isQuick ? 10_000 : 100_000;
-  const rows = Array.from({ length: count }, (_, n) => ({ mailbox: `user${n}@example.com`, n: `${n}` }));
+  const rows = Array.from({ length: count }, (_, n) => ({
+    mailbox: `user${n}@example.com`,
+    n: `${n}`,
+  }));
   const csv = ['mailbox,n', ...rows.map(({ mailbox, n }) => `${mailbox},${n}`)].join('\n');
-  const fromUsers = { collection: 'users', filter: {}, params: { mailbox: 'document.mailbox', n: 'document.n' } };
+  const fromUsers = {
+    collection: 'users',
+    filter: {},
+    params: { mailbox: 'document.mailbox', n: 'document.n' },
+  };
 
   // Each load gets empty indexes of its own.
   const rateOf = (load, prepare) =>
@@ -54,11 +72,22 @@ export async function* loads(bench) {
       return (count * 1000) / ms;
     });
 
-  const insert = (yard, { id }) => yard.tasks.insertMany(rows.map((row) => bareTask(id, row)), DURABLE);
+  const insert = (yard, { id }) =>
+    yard.tasks.insertMany(
+      rows.map((row) => bareTask(id, row)),
+      DURABLE,
+    );
   const bare = ['a bare insertMany', await rateOf(insert)];
-  const line = (work, rate) => compared(`Load ${count.toLocaleString('en')} ${work}`, RATE, rate, bare, atLeast(0.8));
-  yield line('from JSON', await rateOf((yard, { name }) => yard.post('/tasks', { queue: name, params: rows })));
-  yield line('from CSV', await rateOf((yard, { name }) => yard.send(`/tasks?queue=${name}`, 'text/csv', csv)));
+  const line = (work, rate) =>
+    compared(`Load ${count.toLocaleString('en')} ${work}`, RATE, rate, bare, atLeast(0.8));
+  yield line(
+    'from JSON',
+    await rateOf((yard, { name }) => yard.post('/tasks', { queue: name, params: rows })),
+  );
+  yield line(
+    'from CSV',
+    await rateOf((yard, { name }) => yard.send(`/tasks?queue=${name}`, 'text/csv', csv)),
+  );
   const addUsers = (yard) => yard.db.collection('users').insertMany(structuredClone(rows));
   const loadUsers = (yard, { name }) => yard.post('/tasks', { queue: name, ...fromUsers });
   yield line('from a collection', await rateOf(loadUsers, addUsers));
