@@ -89,7 +89,7 @@ test('an operator migrates 5,000 mailboxes overnight', async () => {
 
   const rest = await exportTheRest(page);
   const unknown = Array.from({ length: 50 }, (_, index) => `user${index * 100}@example.com`);
-  expect(rest.map(({ mailbox }) => mailbox).sort()).toEqual(unknown.sort());
+  expect(rest.map((row) => row['params.mailbox']).sort()).toEqual(unknown.sort());
 
   await link(page.getByLabel('Main'), 'Overview').click();
   await tile(page, 'Succeeded', '4,950').waitFor(DRAINED);
