@@ -1,4 +1,3 @@
-/* global window, document */
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import axe from 'axe-core';
