@@ -1,4 +1,5 @@
 import { isObject } from '../common/json.js';
+import { wellFormed } from '../common/text.js';
 
 const MAX_TEXT = 2000;
 const MAX_CHARACTERS = 32_000;
@@ -9,7 +10,7 @@ const CUT = '…';
 
 export function clipText(text: string, length = MAX_TEXT): string {
   if (text.length <= length) return text;
-  return text.slice(0, length).replace(/\p{Surrogate}$/u, '') + CUT;
+  return wellFormed(text.slice(0, length)) + CUT;
 }
 
 /** A copy of bounded size that BSON can hold. Keys stay above their values, for redaction. */

@@ -2,6 +2,7 @@ import { ObjectId, type Collection, type Filter } from 'mongodb';
 import { z } from 'zod';
 import { instant, integer, removable } from '../common/validate.js';
 import type { Context } from '../database/context.js';
+import { HEX_ID } from '../database/expressions.js';
 import { firstIdAt } from '../tasks/ids.js';
 import { redactionFor } from '../tasks/redact.js';
 import { auditCollection, SUBMISSION, submissionCollection, type AuditEntry } from './entry.js';
@@ -18,9 +19,9 @@ export const auditSearch = z
     action: text.describe('An action such as queue.update, or its noun alone'),
     subject: text.describe('The name of what was changed'),
     since: removable(instant).describe('Only entries from this time on'),
-    before: removable(
-      z.string().regex(/^[0-9a-f]{24}$/, { error: "must be an entry's id" }),
-    ).describe('Only entries older than the one with this id'),
+    before: removable(z.string().regex(HEX_ID, { error: "must be an entry's id" })).describe(
+      'Only entries older than the one with this id',
+    ),
     limit: integer(`must be from 1 to ${MAX_LIMIT}`, 1, MAX_LIMIT),
   })
   .partial();

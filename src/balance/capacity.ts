@@ -1,7 +1,7 @@
+import { isPerl } from '../config/plugins.js';
 import type { Context } from '../database/context.js';
 import { BY_NODE, hint } from '../database/layout.js';
-import { serves } from '../nodes/leases.js';
-import { reportNodes, type NodeReport } from '../nodes/state.js';
+import { reportNodes, runsQueue, type NodeReport } from '../nodes/state.js';
 import { findPlugin, type Queue } from '../queues/queue.js';
 import { IN_HAND } from '../tasks/status.js';
 import { taskCollection } from '../tasks/task.js';
@@ -31,11 +31,8 @@ async function threadsFor(context: Context, report: NodeReport, queues: Queue[])
 export async function readCapacity(context: Context, queues: Queue[]): Promise<Capacity> {
   const nodes = await reportNodes(context);
   const live = nodes.filter(({ state }) => state === 'live');
-  const runs = ({ isPerl, processes }: NodeReport, queue: Queue): boolean => {
-    const plugin = findPlugin(context, queue.plugin);
-    if (isPerl) return !plugin?.module && !plugin?.command;
-    return processes.some((process) => serves(process, queue));
-  };
+  const runs = (report: NodeReport, queue: Queue): boolean =>
+    runsQueue(report, queue, isPerl(findPlugin(context, queue.plugin)));
   return {
     threads: await Promise.all(live.map((report) => threadsFor(context, report, queues))),
     leases: nodes.flatMap(({ processes }) => processes.map(({ _id }) => _id)),

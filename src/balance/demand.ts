@@ -1,5 +1,5 @@
 import { sum } from '../common/collections.js';
-import { SECOND } from '../common/words.js';
+import { SECOND } from '../common/time.js';
 import type { Context } from '../database/context.js';
 import { readLimit } from '../database/expressions.js';
 import { BY_QUEUE, hint } from '../database/layout.js';

@@ -3,8 +3,7 @@ import { UserError } from '../common/errors.js';
 import { groupBy } from '../common/collections.js';
 import { integer, validate } from '../common/validate.js';
 import type { Context } from '../database/context.js';
-import { allQueues } from '../queues/queue.js';
-import { settingsOf } from '../queues/settings.js';
+import { allQueues, queueName } from '../queues/queue.js';
 import { planOf, readBalance } from './plan.js';
 import type { Survey } from './survey.js';
 
@@ -40,7 +39,7 @@ export function editorOf({ plan, queues, members }: Survey, typed: Fields): Edit
     rows,
     queues: [
       ...highestFirst.map(({ queue, name, group }) => ({ queue, name, priority: group + 1 })),
-      ...others.map((queue) => ({ queue, name: settingsOf(queue).name, priority: '' as const })),
+      ...others.map((queue) => ({ queue, name: queueName(queue), priority: '' as const })),
     ].map(({ queue, ...rest }) => ({ id: String(queue._id), ...rest })),
   };
 }
@@ -73,7 +72,7 @@ async function groupsFrom(context: Context, fields: Fields): Promise<string[][]>
     const queue = queues.get(id);
     const typed = textOf(fields, `priority_${id}`);
     if (!queue || !typed) return [];
-    const { name } = settingsOf(queue);
+    const name = queueName(queue);
     const priority = validate(integer('must be a whole number'), typed, `the priority of ${name}`);
     return { name, priority };
   });
@@ -88,7 +87,7 @@ async function withDisabled(context: Context, span: string): Promise<Fields> {
   if (ms === undefined) throw new UserError('disable_for must be a duration such as 30m or 2h');
   const [stored, queues] = await Promise.all([readBalance(context), allQueues(context)]);
   const plan = planOf(stored);
-  const names = new Set(queues.map((queue) => settingsOf(queue).name));
+  const names = new Set(queues.map(queueName));
   return {
     max_tasks: plan.max_tasks,
     queues: plan.queues.map((group) => group.filter((name) => names.has(name))),

@@ -1,5 +1,5 @@
 import { Duty } from '../common/duty.js';
-import { MINUTE, SECOND } from '../common/words.js';
+import { MINUTE, SECOND } from '../common/time.js';
 import type { Context } from '../database/context.js';
 import { queueCollection } from '../queues/queue.js';
 import { IN_CARE, releasesOf, runRound } from './round.js';

@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Context } from '../database/context.js';
-import type { Queue } from '../queues/queue.js';
-import { settingsOf } from '../queues/settings.js';
+import { queueName, type Queue } from '../queues/queue.js';
 import { balanceCollection, type Plan } from './plan.js';
 import { writeState, type Acquaintance } from './state.js';
 import type { Survey } from './survey.js';
@@ -23,7 +22,7 @@ export interface Membership {
 
 export function findMembers(plan: Plan, queues: Queue[], known: Acquaintance[]): Membership {
   const listed = new Set(plan.queues.flat());
-  const named = queues.map((queue) => ({ queue, name: settingsOf(queue).name }));
+  const named = queues.map((queue) => ({ queue, name: queueName(queue) }));
   const byName = new Map(named.map((one) => [one.name, one]));
   const unlisted = new Map(
     named.filter(({ name }) => !listed.has(name)).map((one) => [String(one.queue._id), one]),

@@ -1,13 +1,13 @@
 import { ObjectId, type Collection, type Document } from 'mongodb';
 import { z } from 'zod';
 import { recordChange } from '../audit/record.js';
+import { pickBy } from '../common/collections.js';
 import { UserError } from '../common/errors.js';
 import { isObject } from '../common/json.js';
 import { integer, validate } from '../common/validate.js';
 import type { Context } from '../database/context.js';
 import { readLimit } from '../database/expressions.js';
-import { allQueues } from '../queues/queue.js';
-import { settingsOf } from '../queues/settings.js';
+import { allQueues, queueName } from '../queues/queue.js';
 
 /** The one document of `balance`. Other programs write it too, so read it through `planOf`. */
 export interface BalanceDocument {
@@ -83,7 +83,7 @@ export function disabledUntil({ disabled }: Plan, now: Date): Date | undefined {
 }
 
 export async function knownQueues(context: Context): Promise<string[]> {
-  return (await allQueues(context)).map((queue) => settingsOf(queue).name).sort();
+  return (await allQueues(context)).map(queueName).sort();
 }
 
 function checkNames(names: string[], known: Set<string>): void {
@@ -106,6 +106,6 @@ export async function savePlan(context: Context, input: unknown): Promise<void> 
 
   await writeBalance(context, after);
   context.signals.send('balance');
-  const before = Object.fromEntries(Object.entries(stored ?? {}).filter(([key]) => key in after));
+  const before = pickBy({ ...stored }, (_, key) => key in after);
   await recordChange(context, { action: 'balance.update', subject: 'balance', before, after });
 }

@@ -1,9 +1,8 @@
 import type { AnyBulkWriteOperation, Collection, Filter, ObjectId } from 'mongodb';
-import { SECOND } from '../common/words.js';
+import { ageMs, SECOND } from '../common/time.js';
 import type { Context } from '../database/context.js';
 import { readLimit } from '../database/expressions.js';
 import { isDuplicate } from '../database/outage.js';
-import { ageMs } from '../queues/outlook/facts.js';
 import { queueCollection, type Queue } from '../queues/queue.js';
 import { threadsStages } from '../queues/threads.js';
 import { STATE, stateCollection, type BalancerState } from './state.js';

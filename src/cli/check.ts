@@ -1,5 +1,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
+import { within } from '../common/deadline.js';
 import { messageOf, Unavailable, UserError } from '../common/errors.js';
+import { SECOND } from '../common/time.js';
 import { nagiosLine, statusLine } from '../monitoring/nagios.js';
 import { parseRange, withRanges, type Range } from '../monitoring/range.js';
 import { CHECKS } from '../monitoring/selection.js';
@@ -85,12 +87,8 @@ async function runCheck(options: CheckOptions): Promise<[Status, string]> {
 
 /** By the guidelines, a server that does not answer is CRITICAL, and a wrong question UNKNOWN. */
 async function report(options: CheckOptions): Promise<void> {
-  const silence = new Promise<never>((_, reject) => {
-    const error = new Unavailable(`no answer in ${options.timeout} s`);
-    setTimeout(reject, options.timeout * 1000, error);
-  });
   try {
-    finish(...(await Promise.race([runCheck(options), silence])));
+    finish(...(await within(options.timeout * SECOND, runCheck(options))));
   } catch (error) {
     const status = error instanceof Unavailable ? 'CRITICAL' : 'UNKNOWN';
     finish(status, statusLine(status, messageOf(error)));

@@ -1,6 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
-import { packageFile } from '../common/package-files.js';
+import { readManifest } from '../common/package-files.js';
 import { addClusterCommands } from './client/cluster.js';
 import { addLogsCommand } from './client/logs.js';
 import { addQueueCommands } from './client/queues.js';
@@ -19,10 +18,10 @@ Quick start:
 Run "batchyard COMMAND --help" for a command's options and examples.`;
 
 function newProgram(): Command {
-  const manifest = readFileSync(packageFile('package.json'), 'utf8');
+  const { version, description } = readManifest();
   return new Command('batchyard')
-    .description('A batch queue, scheduler and job console on MongoDB')
-    .version((JSON.parse(manifest) as { version: string }).version)
+    .description(description)
+    .version(version)
     .enablePositionalOptions()
     .configureHelp({ subcommandTerm: (command) => namesOf(command).join(', ') })
     .addHelpText('after', QUICK_START);

@@ -20,10 +20,6 @@ export function taskCount(count: number): string {
   return count === 1 ? '1 task' : `${count} tasks`;
 }
 
-export function clip(text: string, length: number): string {
-  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
-}
-
 /** `columns` maps each heading to the way to read its cell. Numbers line up on the right. */
 export function printTable<Row>(rows: Row[], columns: Record<string, (row: Row) => Cell>): void {
   const padded = Object.entries(columns).map(([heading, read]) => {

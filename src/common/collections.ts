@@ -4,6 +4,23 @@ export function sum(numbers: Iterable<number>): number {
   return total;
 }
 
+/** The members of `object` that pass `test`. */
+export function pickBy<Value>(
+  object: Record<string, Value>,
+  test: (value: Value, key: string) => boolean,
+): Record<string, Value> {
+  return Object.fromEntries(Object.entries(object).filter(([key, value]) => test(value, key)));
+}
+
+/** `object` with each member put through `change`. */
+export function mapValues<Value, Changed>(
+  object: Record<string, Value>,
+  change: (value: Value, key: string) => Changed,
+): Record<string, Changed> {
+  const entries = Object.entries(object).map(([key, value]) => [key, change(value, key)] as const);
+  return Object.fromEntries(entries);
+}
+
 /** Items that share a key, in order of first appearance. No group is empty. */
 export function groupBy<Item>(
   items: Iterable<Item>,

@@ -1,8 +1,9 @@
 import { z } from 'zod';
+import { DAY, HOUR, MINUTE, SECOND } from './time.js';
 
-const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const UNIT_MS = { ms: 1, s: SECOND, m: MINUTE, h: HOUR, d: DAY };
 const DURATION = /^(\d{1,9})(ms|s|m|h|d)$/;
-const LONGEST_MS = 36_500 * UNIT_MS.d;
+const LONGEST_MS = 36_500 * DAY;
 
 /** Milliseconds in a duration such as `30s`, or undefined for anything else. */
 export function durationMs(text: unknown): number | undefined {

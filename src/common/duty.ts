@@ -1,8 +1,8 @@
 import { messageOf } from './errors.js';
 import type { Log } from './log.js';
+import { LONGEST_TIMER_MS } from './time.js';
 
 const REST_AFTER_ERROR_MS = 1000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Anything that runs until it is told to stop. */
 export interface Running {

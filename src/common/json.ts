@@ -1,5 +1,6 @@
 import { isInteger, isSafeNumber, parse, stringify } from 'lossless-json';
 import { BSON, DBRef, Long, ObjectId } from 'mongodb';
+import { mapValues } from './collections.js';
 import { messageOf, UserError } from './errors.js';
 
 export const MAX_DEPTH = 64;
@@ -57,10 +58,7 @@ export function parseJson(text: string): unknown {
 export function plain(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map(plain);
-  if (isObject(value)) {
-    const entries = Object.entries(value).map(([key, member]) => [key, plain(member)]);
-    return Object.fromEntries(entries);
-  }
+  if (isObject(value)) return mapValues(value, plain);
   if (value instanceof ObjectId) return { $oid: value.toHexString() };
   if (value instanceof Long) return value.toBigInt();
   if (value instanceof DBRef) return plain(value.toJSON());
@@ -80,4 +78,9 @@ export function toJson(value: unknown, { pretty = false }: { pretty?: boolean } 
     // The built-in writer is several times faster, but refuses a bigint.
     return stringify(simple, null, indent) as string;
   }
+}
+
+/** Text as it is, and any other value as JSON. */
+export function asText(value: unknown): string {
+  return typeof value === 'string' ? value : toJson(value);
 }

@@ -1,6 +1,12 @@
+import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
 /** The path of a file that ships with the package, such as `views` or `dist/cli/main.js`. */
 export function packageFile(path: string): string {
   return fileURLToPath(new URL(`../../${path}`, import.meta.url));
+}
+
+export function readManifest(): { version: string; description: string } {
+  const text = readFileSync(packageFile('package.json'), 'utf8');
+  return JSON.parse(text) as ReturnType<typeof readManifest>;
 }

@@ -45,6 +45,18 @@ export function integer(error: string, min = 0, max = 2 ** 31 - 1): z.ZodType<nu
   );
 }
 
+/** One of some words, which a refusal lists. */
+export function oneOf<const Words extends readonly string[]>(
+  words: Words,
+): z.ZodEnum<z.core.util.ToEnum<Words[number]>> {
+  return z.enum(words, { error: `must be one of ${words.join(', ')}` });
+}
+
+/** The first key of `input` that `schema` does not have. */
+export function unknownKey({ shape }: z.ZodObject, input: object): string | undefined {
+  return Object.keys(input).find((key) => !Object.hasOwn(shape, key));
+}
+
 const SWITCHES = new Map<unknown, boolean>([
   ...[1, '1', 'true', 'on'].map((word) => [word, true] as const),
   ...[0, '0', 'false', 'off'].map((word) => [word, false] as const),

@@ -1,7 +1,4 @@
-export const SECOND = 1000;
-export const MINUTE = 60 * SECOND;
-export const HOUR = 60 * MINUTE;
-export const DAY = 24 * HOUR;
+import { DAY, HOUR, MINUTE, SECOND } from './time.js';
 
 type Unit = [ms: number, name: string];
 
@@ -32,4 +29,9 @@ export function roughSpan(ms: number): string {
 /** 1 task, 12,431 tasks */
 export function counted(count: number, noun: string, plural = `${noun}s`): string {
   return `${count.toLocaleString('en')} ${count === 1 ? noun : plural}`;
+}
+
+/** 2027-01-04 16:30:00 UTC */
+export function utcInWords(time: Date): string {
+  return time.toISOString().replace(/T(.{8}).*/, ' $1 UTC');
 }

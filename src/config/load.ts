@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { parse } from 'yaml';
+import { pickBy } from '../common/collections.js';
 import { messageOf, UserError } from '../common/errors.js';
 import { isObject } from '../common/json.js';
 import { validate } from '../common/validate.js';
@@ -33,8 +34,8 @@ function readSettings(file: string): Record<string, unknown> {
 
 /** Checks settings and fills in the defaults. A null value counts as absent. */
 export function parseConfig(settings: Record<string, unknown>, directory: string): Config {
-  const given = Object.entries(settings).filter(([, value]) => value != null);
-  const { ours, notes } = dropUnusedKeys(Object.fromEntries(given));
+  const given = pickBy(settings, (value) => value != null);
+  const { ours, notes } = dropUnusedKeys(given);
   const config = validate(configSchema(directory), ours, 'the config');
   return { ...config, directory, notes };
 }

@@ -1,16 +1,15 @@
 import { z } from 'zod';
 import { duration } from '../common/duration.js';
+import { DAY } from '../common/time.js';
 import { flag, integer } from '../common/validate.js';
 import { timeZone } from './values.js';
-
-const TWO_DAYS_MS = 2 * 86_400_000;
 
 const seconds = duration.transform((ms) => ms / 1000);
 const count = integer('must be a non-negative integer');
 const error = 'must be a percentage from 0 to 100';
 const percent = z.number({ error }).min(0, { error }).max(100, { error });
 // The roll-ups by minute are kept no longer.
-const window = duration.refine((ms) => ms > 0 && ms <= TWO_DAYS_MS, {
+const window = duration.refine((ms) => ms > 0 && ms <= 2 * DAY, {
   error: 'must be more than 0 and at most 2d',
 });
 

@@ -19,7 +19,11 @@ const parameterSchema = z.strictObject({
 
 export type Parameter = z.output<typeof parameterSchema>;
 
-/** With neither `module` nor `command`, it is a Perl plugin. */
+/** Whether whoever submits a task must give it a value. */
+export function isRequired(parameter: Parameter): boolean {
+  return !parameter.nullable && parameter.default === undefined && parameter.direction !== 'out';
+}
+
 export interface PluginConfig {
   name: string;
   description?: string | undefined;
@@ -30,6 +34,11 @@ export interface PluginConfig {
   cwd: string;
   parameters: Parameter[];
   retention_days?: number | undefined;
+}
+
+/** A bare name in the config, or one that the config lacks, is left to Perl. */
+export function isPerl(plugin: PluginConfig | undefined): boolean {
+  return plugin?.module === undefined && plugin?.command === undefined;
 }
 
 const DEMO = {

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { z } from 'zod';
 import { duration } from '../common/duration.js';
-import { flag, integer } from '../common/validate.js';
+import { flag, integer, oneOf } from '../common/validate.js';
 import { accessKeys } from './access.js';
 import { connectionKeys } from './connection.js';
 import { monitoringKeys } from './monitoring.js';
@@ -19,7 +19,7 @@ const processKeys = {
   port: integer('must be a port number', 0, 65_535).default(8080),
   node: z.string().min(1).default(hostname()),
   roles: z
-    .array(z.enum(ROLES, { error: `must be one of ${ROLES.join(', ')}` }))
+    .array(oneOf(ROLES))
     .min(1)
     .default([...ROLES]),
   log: z

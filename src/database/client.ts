@@ -4,6 +4,7 @@ import {
   type AuthMechanism,
   type MongoClientOptions,
 } from 'mongodb';
+import { pickBy } from '../common/collections.js';
 import { messageOf, UserError } from '../common/errors.js';
 import type { Config } from '../config/schema.js';
 import { outlastOutage } from './outage.js';
@@ -50,7 +51,7 @@ function serverOptions(config: Config): MongoClientOptions {
   if (!config.mongohost) return {};
   const { ssl, replica_set_name } = config.attributes;
   const options = { ...tlsOptions(ssl), ...signInOptions(config), replicaSet: replica_set_name };
-  return Object.fromEntries(Object.entries(options).filter(([, value]) => value != null));
+  return pickBy<unknown>(options, (value) => value != null);
 }
 
 function explain(error: unknown, url: string, { auth }: MongoClientOptions): UserError {

@@ -1,8 +1,10 @@
 import { ObjectId, type Document } from 'mongodb';
 
+export const HEX_ID = /^[0-9a-fA-F]{24}$/;
+
 /** The id that `text` spells, if it is 24 hex digits. */
 export function parseId(text: unknown): ObjectId | undefined {
-  return typeof text === 'string' && /^[0-9a-f]{24}$/i.test(text) ? new ObjectId(text) : undefined;
+  return typeof text === 'string' && HEX_ID.test(text) ? new ObjectId(text) : undefined;
 }
 
 /** Fields for a pipeline's `$set`, where a user's `$name` would otherwise read a field. */

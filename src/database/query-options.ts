@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import { mapValues, pickBy } from '../common/collections.js';
 import { isObject, parseJson } from '../common/json.js';
 import { integer, validate } from '../common/validate.js';
-import { parseId } from './expressions.js';
+import { HEX_ID, parseId } from './expressions.js';
 
 const OFF: unknown[] = [0, '0', false];
 const INCLUDES = new Map<unknown, boolean>([
@@ -15,10 +16,7 @@ const toggle = z
   .transform((value) => !OFF.includes(value))
   .optional();
 
-const id = z
-  .string()
-  .regex(/^[0-9a-f]{24}$/i, { error: 'must be an id of 24 hex digits' })
-  .transform(parseId);
+const id = z.string().regex(HEX_ID, { error: 'must be an id of 24 hex digits' }).transform(parseId);
 
 function toProjection(value: unknown): unknown {
   if (typeof value === 'string') {
@@ -28,7 +26,7 @@ function toProjection(value: unknown): unknown {
     return Object.fromEntries(value.map((name) => [name, true]));
   }
   if (!isObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([name, on]) => [name, INCLUDES.get(on)]));
+  return mapValues(value, (on) => INCLUDES.get(on));
 }
 
 const error = 'must be a list of field names, or an object that gives each 1 or 0';
@@ -69,8 +67,8 @@ export type QueryOptions = {
 };
 
 export function readOptions(sent: Record<string, unknown>): QueryOptions {
-  const given = Object.entries(sent).filter(([, value]) => value !== '' && value !== null);
-  const read = Object.entries(validate(dotOptions, Object.fromEntries(given)));
+  const given = pickBy(sent, (value) => value !== '' && value !== null);
+  const read = Object.entries(validate(dotOptions, given));
   const options: QueryOptions = Object.fromEntries(
     read.map(([name, value]) => [name.slice(1), value]),
   );

@@ -1,4 +1,5 @@
 import { ObjectId, type Document } from 'mongodb';
+import { mapValues, pickBy } from '../common/collections.js';
 import { UserError } from '../common/errors.js';
 import { isObject, parseNumber, toJson } from '../common/json.js';
 import { parseId } from './expressions.js';
@@ -69,13 +70,13 @@ export function idType(name: string): FieldType {
 }
 
 /** A form's empty field asks for nothing. */
-export function isBlank(sent: unknown): boolean {
+function isBlank(sent: unknown): boolean {
   if (Array.isArray(sent)) return sent.length > 0 && sent.every((item) => item === '');
   return sent === '' || sent === undefined;
 }
 
 export function withoutBlanks(params: Record<string, unknown>): Record<string, unknown> {
-  return Object.fromEntries(Object.entries(params).filter(([, sent]) => !isBlank(sent)));
+  return pickBy(params, (sent) => !isBlank(sent));
 }
 
 function isComparison(sent: unknown): sent is Record<string, unknown> {
@@ -93,7 +94,7 @@ function comparison(name: string, sent: Record<string, unknown>, type: FieldType
     if (operator === '$not' && isComparison(operand)) return comparison(name, operand, type);
     throw new UserError(`${name} cannot be compared with ${operator.slice(0, 100)}`);
   };
-  return Object.fromEntries(Object.entries(sent).map(([key, value]) => [key, read(key, value)]));
+  return mapValues(sent, (operand, operator) => read(operator, operand));
 }
 
 /** Reads a value, a list of which any will do, or an object of comparisons. */

@@ -8,7 +8,7 @@ const OLDEST_MONGODB = 7;
 const UNAUTHORIZED = 13;
 
 /** Raise it when an older Batchyard would misread what a newer one stores. */
-export const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 1;
 
 /** The built-in role readWrite has all of these. */
 const ACTIONS = [

@@ -1,11 +1,11 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 import { readOrders } from '../balance/survey.js';
+import { within } from '../common/deadline.js';
 import type { Context } from '../database/context.js';
 import { NODE_STATES, reportNodes } from '../nodes/state.js';
 import { activityCollection } from '../queues/activity.js';
-import { inTime } from './deadline.js';
 import { watchQueues, type WatchedQueue } from './queue-facts.js';
-import { runChecks } from './run.js';
+import { DEADLINE_MS, runChecks } from './run.js';
 import { STATUSES, type Results } from './status.js';
 
 export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
@@ -123,7 +123,7 @@ export async function renderMetrics(context: Context): Promise<string> {
   ]);
   const [results, stored] = await Promise.all([
     runChecks(context, {}, queues),
-    inTime(reading).catch(() => undefined),
+    within(DEADLINE_MS, reading).catch(() => undefined),
   ]);
   return expose([
     family('database_up', 'Whether the database could be read.', [[{}, stored ? 1 : 0]]),

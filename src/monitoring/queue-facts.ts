@@ -1,7 +1,8 @@
 import type { ObjectId } from 'mongodb';
+import { ageMs } from '../common/time.js';
 import type { Context } from '../database/context.js';
 import { BY_QUEUE, hint } from '../database/layout.js';
-import { ageMs, gatherFacts, type Facts } from '../queues/outlook/facts.js';
+import { gatherFacts, type Facts } from '../queues/outlook/facts.js';
 import type { Reason } from '../queues/outlook/reason.js';
 import { nodesFull, noNode } from '../queues/outlook/why-nodes.js';
 import { whyQueueWaits } from '../queues/outlook/why.js';

@@ -1,3 +1,4 @@
+import { within } from '../common/deadline.js';
 import { messageOf, NotFound } from '../common/errors.js';
 import type { Context } from '../database/context.js';
 import { getQueue, type Queue } from '../queues/queue.js';
@@ -6,11 +7,13 @@ import { measureDisk, measureLostNodes } from './checks/machines.js';
 import * as queues from './checks/queues.js';
 import * as schedules from './checks/schedules.js';
 import { checkDisbatch, checkQueueBalance } from './checks/specified.js';
-import { inTime } from './deadline.js';
 import { judge, type Measurement } from './judge.js';
 import { watchQueues, type WatchedQueue } from './queue-facts.js';
 import { CHECKS, QUEUE_CHECKS, type CheckName, type Selection } from './selection.js';
 import type { Result, Results } from './status.js';
+
+/** Inside the five seconds that a monitor allows, and before the web app gives up on a request. */
+export const DEADLINE_MS = 3500;
 
 /** What the checks of one run share. Each part is read once, if any check asks for it. */
 interface Scope {
@@ -86,10 +89,12 @@ export async function runChecks(
     watched: () => (known ??= queue.then((one) => watchQueues(context, one && [one]))),
   };
   const running = names.map(async (name) => {
-    const result = await inTime(runCheck(name, scope)).catch((error) => failedCheck(name, error));
+    const result = await within(DEADLINE_MS, runCheck(name, scope)).catch((error) =>
+      failedCheck(name, error),
+    );
     return [name, result] as const;
   });
-  await inTime(queue).catch((error) => {
+  await within(DEADLINE_MS, queue).catch((error) => {
     if (error instanceof NotFound) throw error;
   });
   return Object.fromEntries(await Promise.all(running));

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { oneOf } from '../common/validate.js';
 
 /** The checks that can be narrowed to one queue. */
 export const QUEUE_CHECKS = [
@@ -24,10 +25,7 @@ function splitNames(value: unknown): unknown {
 /** Which checks to run, and on what. */
 export const selectionSchema = z.object({
   check: z
-    .preprocess(
-      splitNames,
-      z.array(z.enum(CHECKS, { error: `must be one of ${CHECKS.join(', ')}` })),
-    )
+    .preprocess(splitNames, z.array(oneOf(CHECKS)))
     .optional()
     .describe('Only these checks, separated by commas'),
   queue: z.string({ error: 'must be a name or an id' }).optional().describe('Only this queue'),

@@ -12,7 +12,7 @@ const findingSchema = z.object({
   path: z.string().optional().describe('The page that shows what it is about'),
 });
 
-export const resultSchema = z.looseObject({
+const resultSchema = z.looseObject({
   status: z.enum(STATUSES),
   message: z.string(),
   value: z.number().optional().describe('The highest reading, which the thresholds apply to'),

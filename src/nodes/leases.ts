@@ -35,7 +35,12 @@ export function leaseCollection({ db }: Context): Collection<Lease> {
   return db.collection(`${PREFIX}leases`);
 }
 
-/** The leases of processes that have been heard from lately. */
+/** Whether its process has been heard from lately. */
+export function isLive({ lost_at, expires }: Lease, now: Date): boolean {
+  return !lost_at && expires > now;
+}
+
+/** The leases for which `isLive` holds. */
 export function liveLeases(context: Context): Promise<Lease[]> {
   const filter = { ...NOT_LOST, expires: { $gt: context.clock.now() } };
   return leaseCollection(context).find(filter).toArray();

@@ -1,8 +1,9 @@
 import type { Collection, ObjectId } from 'mongodb';
 import { z } from 'zod';
 import { recordChange } from '../audit/record.js';
+import { pickBy } from '../common/collections.js';
 import { NotFound, UserError } from '../common/errors.js';
-import { flag, integer, validate } from '../common/validate.js';
+import { flag, integer, unknownKey, validate } from '../common/validate.js';
 import type { Context } from '../database/context.js';
 import { parseId, readLimit } from '../database/expressions.js';
 import { leaseCollection, NOT_LOST } from './leases.js';
@@ -54,9 +55,8 @@ export async function updateNode(
   reference: string,
   input: Record<string, unknown>,
 ): Promise<{ node: Node; modified: boolean }> {
-  const keys = Object.keys(input);
-  if (keys.length === 0) throw new UserError('No params');
-  const param = keys.find((key) => !Object.hasOwn(nodeSettings.shape, key));
+  if (Object.keys(input).length === 0) throw new UserError('No params');
+  const param = unknownKey(nodeSettings, input);
   if (param !== undefined) throw new UserError('Invalid param', { param });
   const after = validate(nodeSettings, input);
   const node = await getNode(context, reference);
@@ -68,7 +68,7 @@ export async function updateNode(
   if (modifiedCount > 0) {
     context.signals.send('nodes');
     const old = { maxthreads: readLimit(node.maxthreads), draining: node.draining === true };
-    const before = Object.fromEntries(Object.entries(old).filter(([key]) => key in after));
+    const before = pickBy(old, (_, key) => key in after);
     await recordChange(context, {
       action: 'node.update',
       subject: String(node.node),

@@ -1,11 +1,12 @@
 import { Duty } from '../common/duty.js';
+import { DAY } from '../common/time.js';
 import type { Context } from '../database/context.js';
 import { leaseCollection, NOT_LOST, type Lease } from './leases.js';
 import { sweep } from './sweep.js';
 
 const LONGEST_REST_MS = 2000;
 const SWEEP_EVERY_MS = 60_000;
-const LOST_KEPT_MS = 7 * 86_400_000;
+const LOST_KEPT_MS = 7 * DAY;
 
 /** Answers false if the lease was renewed meanwhile, or another process was quicker. */
 async function markLost(context: Context, { _id, expires, node }: Lease): Promise<boolean> {

@@ -1,10 +1,11 @@
-import { MINUTE } from '../common/words.js';
+import { MINUTE } from '../common/time.js';
 import type { Context } from '../database/context.js';
 import { readLimit } from '../database/expressions.js';
 import { BY_NODE, hint } from '../database/layout.js';
+import type { Queue } from '../queues/queue.js';
 import { IN_HAND } from '../tasks/status.js';
 import { taskCollection } from '../tasks/task.js';
-import { leaseCollection, type Lease } from './leases.js';
+import { isLive, leaseCollection, serves, type Lease } from './leases.js';
 import { allNodes, type Node } from './node.js';
 
 /** A Perl node holds no lease, so only its heartbeat says that it lives. */
@@ -61,7 +62,7 @@ export async function reportNodes(context: Context, only?: Node[]): Promise<Node
   const now = context.clock.now();
   return nodes.map((node) => {
     const leases = allLeases.filter((lease) => lease.node === node.node);
-    const processes = leases.filter(({ lost_at, expires }) => !lost_at && expires > now);
+    const processes = leases.filter((lease) => isLive(lease, now));
     const isPerl = processes.length === 0 && isPerlAlive(node, leases, now);
     return {
       node,
@@ -72,4 +73,9 @@ export async function reportNodes(context: Context, only?: Node[]): Promise<Node
       running: inHand.get(node.node) ?? 0,
     };
   });
+}
+
+/** Whether a node takes tasks from `queue`. Perl nodes do not say which plugins they have. */
+export function runsQueue(node: NodeReport, queue: Queue, isPerlPlugin: boolean): boolean {
+  return node.isPerl ? isPerlPlugin : node.processes.some((process) => serves(process, queue));
 }

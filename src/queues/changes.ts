@@ -1,14 +1,15 @@
 import { ObjectId } from 'mongodb';
 import { recordChange } from '../audit/record.js';
+import { pickBy } from '../common/collections.js';
 import { messageOf, UserError } from '../common/errors.js';
-import { validate } from '../common/validate.js';
+import { unknownKey, validate } from '../common/validate.js';
 import type { Context } from '../database/context.js';
 import { literals } from '../database/expressions.js';
 import { isDuplicate } from '../database/outage.js';
 import { actOnTasks } from '../tasks/actions.js';
 import { STATUS } from '../tasks/status.js';
 import { forgetCounts, startCounts } from './counts.js';
-import { findPlugin, getQueue, queueCollection, type Queue } from './queue.js';
+import { findPlugin, getQueue, queueCollection, queueName, type Queue } from './queue.js';
 import { configuredThreads, queueSettings, settingsOf } from './settings.js';
 import { threadsStages } from './threads.js';
 
@@ -25,7 +26,7 @@ type Input = Record<string, unknown>;
 
 /** Disbatch words the same two complaints differently when creating and when changing. */
 function checkKeys(context: Context, input: Input, badParam: string, badPlugin: string): void {
-  const param = Object.keys(input).find((key) => !Object.hasOwn(queueSettings.shape, key));
+  const param = unknownKey(queueSettings, input);
   if (param !== undefined) throw new UserError(badParam, { param });
   if ('plugin' in input && !findPlugin(context, input.plugin)) {
     throw new UserError(badPlugin, { plugin: input.plugin });
@@ -46,9 +47,9 @@ export async function createQueue(context: Context, input: Input): Promise<Queue
     throw new UserError('name and plugin required');
   checkKeys(context, input, 'Invalid param', 'Unknown plugin');
   const settings = validate(queueSettings, input);
-  const given = Object.entries(settings).filter(([, value]) => value != null);
+  const given = pickBy(settings, (value) => value != null);
   const paused = settings.paused ? { threads: 0, configured_threads: settings.threads } : {};
-  const queue = { _id: new ObjectId(), ...Object.fromEntries(given), ...paused } as Queue;
+  const queue = { _id: new ObjectId(), ...given, ...paused } as Queue;
 
   await underUniqueName(queue.name, queueCollection(context).insertOne(queue));
   await startCounts(context, queue._id);
@@ -77,9 +78,9 @@ export async function updateQueue(
 
   if (modifiedCount > 0) {
     context.signals.send('queues');
-    const old = Object.entries({ ...settingsOf(queue), threads: configuredThreads(queue) });
-    const before = Object.fromEntries(old.filter(([key]) => key in settings));
-    const subject = String(queue.name);
+    const old = { ...settingsOf(queue), threads: configuredThreads(queue) };
+    const before = pickBy(old, (_, key) => key in settings);
+    const subject = queueName(queue);
     await recordChange(context, { action: 'queue.update', subject, before, after: settings });
   }
   return { queue, modified: modifiedCount > 0 };
@@ -103,7 +104,7 @@ export async function deleteQueue(context: Context, reference: string): Promise<
   await forgetCounts(context, _id);
 
   const before = settingsOf(queue);
-  await recordChange(context, { action: 'queue.delete', subject: String(queue.name), before });
+  await recordChange(context, { action: 'queue.delete', subject: queueName(queue), before });
   return queue;
 }
 

@@ -1,7 +1,8 @@
 import type { Collection, ObjectId } from 'mongodb';
 import { Batcher } from '../common/batcher.js';
 import { NotFound } from '../common/errors.js';
-import type { PluginConfig } from '../config/plugins.js';
+import { asText } from '../common/json.js';
+import type { Parameter, PluginConfig } from '../config/plugins.js';
 import { perConnection, type Context } from '../database/context.js';
 import { parseId } from '../database/expressions.js';
 import type { Slots } from '../nodes/slots.js';
@@ -33,6 +34,16 @@ export interface Queue extends Omit<QueueSettings, 'name' | 'plugin' | 'threads'
 
 export function queueCollection({ db }: Context): Collection<Queue> {
   return db.collection('queues');
+}
+
+/** Disbatch let a name be a number or an object. */
+export function queueName({ name }: Queue): string {
+  return asText(name);
+}
+
+/** The names of `queues`, by their ids. */
+export function queueNames(queues: Queue[]): Map<string, string> {
+  return new Map(queues.map((queue) => [String(queue._id), queueName(queue)]));
 }
 
 /** In order of creation. */
@@ -71,4 +82,13 @@ export async function getQueue(context: Context, reference: string): Promise<Que
 
 export function findPlugin({ config }: Context, name: unknown): PluginConfig | undefined {
   return config.plugins.find((plugin) => plugin.name === name);
+}
+
+export function pluginNames({ config }: Context): string[] {
+  return config.plugins.map(({ name }) => name);
+}
+
+/** The parameters that a plugin declares. One that this config lacks has none. */
+export function pluginParameters(context: Context, name: unknown): Parameter[] {
+  return findPlugin(context, name)?.parameters ?? [];
 }

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { durationMs, durationText } from '../common/duration.js';
-import { toJson } from '../common/json.js';
+import { asText } from '../common/json.js';
+import { HOUR } from '../common/time.js';
 import { flag, integer, removable } from '../common/validate.js';
 import { readLimit } from '../database/expressions.js';
-import type { Queue } from './queue.js';
+import { queueName, type Queue } from './queue.js';
 
 export const MAX_ATTEMPTS = 100;
 const DEFAULT_RETRY_DELAY = '10s';
@@ -81,7 +82,6 @@ export type QueueSettings = z.output<typeof queueSettings>;
 /** A queue's settings as numbers, with the defaults in place of anything absent or unreadable. */
 export interface Rules {
   threads: number;
-  isLifo: boolean;
   maxAttempts: number;
   retryDelayMs: number;
   timeoutMs?: number | undefined;
@@ -95,7 +95,6 @@ export function rulesOf(queue: Queue): Rules {
   const trip = queue.breaker && breaker.safeParse(queue.breaker).data;
   return {
     threads: readLimit(queue.threads) ?? 0,
-    isLifo: queue.sort === 'lifo',
     maxAttempts: readLimit(queue.max_attempts) || 1,
     retryDelayMs: durationMs(queue.retry_delay) ?? (durationMs(DEFAULT_RETRY_DELAY) as number),
     timeoutMs: durationMs(queue.timeout),
@@ -112,14 +111,9 @@ export interface ReportedSettings extends Required<Omit<QueueSettings, 'threads'
   threads: number | null;
 }
 
-/** Disbatch let a name be a number or an object. */
-function asText(value: unknown): string {
-  return typeof value === 'string' ? value : toJson(value);
-}
-
 export function settingsOf(queue: Queue): ReportedSettings {
   return {
-    name: asText(queue.name),
+    name: queueName(queue),
     plugin: asText(queue.plugin),
     threads: readLimit(queue.threads),
     sort: queue.sort ?? 'fifo',
@@ -138,7 +132,7 @@ export function configuredThreads(queue: Queue): number | null {
   return readLimit(queue.configured_threads ?? queue.threads);
 }
 
-const LONGEST_BACKOFF_MS = 3_600_000;
+const LONGEST_BACKOFF_MS = HOUR;
 
 /** The wait after attempt number `attempt` has failed: it doubles each time, up to an hour. */
 export function backoffMs({ retryDelayMs }: Rules, attempt: number): number {

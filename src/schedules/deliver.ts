@@ -1,6 +1,6 @@
 import { messageOf } from '../common/errors.js';
 import type { Context } from '../database/context.js';
-import { findPlugin, findQueue } from '../queues/queue.js';
+import { findQueue, pluginParameters } from '../queues/queue.js';
 import { applyParameters } from '../tasks/parameters.js';
 import { checkValues } from '../tasks/params.js';
 import { insertTasks, type NewTask } from '../tasks/submit/insert.js';
@@ -66,7 +66,7 @@ function toTask(context: Context, schedule: Locked): NewTask {
 /** The plugin may have changed since the schedule was saved. Its run then goes ahead as written. */
 function paramsToRun(context: Context, { job_name, key }: Schedule, params: Params): Params {
   try {
-    const declared = findPlugin(context, job_name)?.parameters ?? [];
+    const declared = pluginParameters(context, job_name);
     return checkValues(applyParameters(declared, params)).values;
   } catch (error) {
     context.log.warn(

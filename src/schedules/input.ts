@@ -1,13 +1,14 @@
 import { z } from 'zod';
-import { flag, instant, integer, removable } from '../common/validate.js';
+import { flag, instant, integer, oneOf, removable } from '../common/validate.js';
 import { timeZone } from '../config/values.js';
+import { HEX_ID } from '../database/expressions.js';
 import { SORT_FIELDS } from './query.js';
 import { count, cronText, jsonObject, period, retryDelay } from './values.js';
 
-export const MOST_TRIGGERS = 500;
-export const MOST_EXCLUSIONS = 500;
+const MOST_TRIGGERS = 500;
+const MOST_EXCLUSIONS = 500;
 
-export const triggerInput = z
+const triggerInput = z
   .strictObject({
     cron: cronText().optional(),
     start: instant.optional(),
@@ -66,7 +67,7 @@ export const scheduleInput = z.strictObject({
 
 export type ScheduleInput = z.input<typeof scheduleInput>;
 
-export const OVERRIDES = [
+const OVERRIDES = [
   'active',
   'cron',
   'reactivate_on_start',
@@ -83,7 +84,7 @@ export const overrideInput = z.strictObject({
   retry_delay: retryDelay.optional(),
   fixed_next_run: instant.optional(),
   remove_lock: flag.optional(),
-  reset: z.array(z.enum(OVERRIDES, { error: `must be one of ${OVERRIDES.join(', ')}` })).optional(),
+  reset: z.array(oneOf(OVERRIDES)).optional(),
 });
 
 export type OverrideInput = z.output<typeof overrideInput>;
@@ -105,10 +106,7 @@ export const timesInput = z.object({
 });
 
 export const runsInput = z.object({
-  before: z
-    .string()
-    .regex(/^[0-9a-f]{24}$/, { error: "must be a task's id" })
-    .optional(),
+  before: z.string().regex(HEX_ID, { error: "must be a task's id" }).optional(),
   limit: timeCount.default(50),
 });
 
@@ -121,7 +119,7 @@ export const listInput = z.object({
     .optional(),
   queue: z.string().optional(),
   failing: flag.optional(),
-  sort: z.enum(SORTS, { error: `must be one of ${SORTS.join(', ')}` }).default('id'),
+  sort: oneOf(SORTS).default('id'),
   order: z.enum(['asc', 'desc'], { error: 'must be asc or desc' }).default('asc'),
   limit: count.optional(),
   offset: count.default(0),

@@ -3,7 +3,7 @@ import { recordChange } from '../audit/record.js';
 import { toJson } from '../common/json.js';
 import { validate } from '../common/validate.js';
 import type { Context } from '../database/context.js';
-import { findPlugin } from '../queues/queue.js';
+import { pluginParameters } from '../queues/queue.js';
 import { applyParameters } from '../tasks/parameters.js';
 import { checkDefinition, toInput } from './definition.js';
 import { insertRuns } from './deliver.js';
@@ -78,7 +78,7 @@ export function cancelSchedule(context: Context, id: Id): Promise<StoredSchedule
 
 export function runScheduleNow(context: Context, id: Id): Promise<StoredSchedule> {
   return change(context, id, 'run', (schedule, now) => {
-    applyParameters(findPlugin(context, schedule.job_name)?.parameters ?? [], schedule.params);
+    applyParameters(pluginParameters(context, schedule.job_name), schedule.params);
     return rules.requestRun(schedule, now);
   });
 }

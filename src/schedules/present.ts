@@ -1,6 +1,6 @@
 import { plain } from '../common/json.js';
 import type { Context } from '../database/context.js';
-import { queueCollection } from '../queues/queue.js';
+import { queueCollection, queueNames } from '../queues/queue.js';
 import { redactionFor } from '../tasks/redact.js';
 import type { Params } from '../tasks/task.js';
 import { nextRunOf, statusOf } from './rules/due.js';
@@ -37,7 +37,7 @@ export async function presentSchedules(
   const queues = await queueCollection(context)
     .find({ _id: { $in: ids } }, { projection: { name: 1 } })
     .toArray();
-  const names = new Map(queues.map(({ _id, name }) => [String(_id), name]));
+  const names = queueNames(queues);
   return schedules.map((schedule) => present(context, schedule, names.get(String(schedule.queue))));
 }
 

@@ -1,4 +1,5 @@
 import { MaxKey, type Document, type Filter, type ObjectId } from 'mongodb';
+import { pickBy } from '../common/collections.js';
 import type { Context } from '../database/context.js';
 import type { ScheduleStatus } from './schedule.js';
 import { scheduleCollection, type StoredSchedule } from './store.js';
@@ -57,7 +58,7 @@ function toFilter(query: ScheduleQuery): Filter<StoredSchedule> {
     'state.retry': will_retry === undefined ? undefined : { $exists: will_retry },
     'state.retry_count': failing === undefined ? undefined : { [failing ? '$gt' : '$eq']: 0 },
   };
-  return Object.fromEntries(Object.entries(conditions).filter(([, value]) => value !== undefined));
+  return pickBy<unknown>(conditions, (value) => value !== undefined);
 }
 
 /** One page of schedules, and how many match in all. A missing value sorts as the largest. */

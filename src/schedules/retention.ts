@@ -1,19 +1,19 @@
 import type { Collection, ObjectId } from 'mongodb';
 import { groupBy } from '../common/collections.js';
 import { Duty } from '../common/duty.js';
+import { DAY } from '../common/time.js';
 import type { Context } from '../database/context.js';
 import { PREFIX } from '../database/database.js';
 import { passTurn, takeTurn } from '../database/turns.js';
 import { allQueues, findPlugin, type Queue } from '../queues/queue.js';
 import { rulesOf } from '../queues/settings.js';
 import { actOnTasks } from '../tasks/actions.js';
-import { STATUS } from '../tasks/status.js';
+import { IN_HAND, STATUS } from '../tasks/status.js';
 import { taskCollection } from '../tasks/task.js';
 import type { Schedule } from './schedule.js';
 import { scheduleCollection } from './store.js';
 
 const TURN = 'run retention';
-const DAY_MS = 86_400_000;
 const LOOK_EVERY_MS = 10_000;
 /** Even with a retention of 0, so that a slow scheduler's insert still finds the id taken. */
 const SHORTEST_MS = 10_000;
@@ -38,7 +38,7 @@ export async function retireSchedule(context: Context, schedule: Schedule): Prom
 /** How long runs are kept: as the schedule says, else the plugin, else the queue, else for ever. */
 export function retentionMsOf(context: Context, ownDays?: number, queue?: Queue): number {
   const days = ownDays ?? findPlugin(context, queue?.plugin)?.retention_days;
-  if (days !== undefined) return days < 0 ? Infinity : days * DAY_MS;
+  if (days !== undefined) return days < 0 ? Infinity : days * DAY;
   return (queue && rulesOf(queue).retentionMs) ?? Infinity;
 }
 
@@ -81,7 +81,7 @@ async function deleteRuns(context: Context, owners: Owner[], keptMs: number): Pr
   const expired = {
     'schedule.id': { $in: owners.map(({ _id }) => _id) },
     mtime: { $lt: new Date(context.clock.now().getTime() - keptMs) },
-    status: { $nin: [STATUS.waiting, STATUS.queued, STATUS.claimed, STATUS.running] },
+    status: { $nin: [STATUS.waiting, STATUS.queued, ...IN_HAND] },
   };
   const ids = await taskCollection(context)
     .find(expired, { projection: { _id: 1 }, limit: MOST_PER_TURN })

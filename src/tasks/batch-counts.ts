@@ -4,17 +4,14 @@ import type { ObjectId } from 'mongodb';
 import { perConnection, type Context } from '../database/context.js';
 import { BY_QUEUE, hint } from '../database/layout.js';
 import { batchRange } from './ids.js';
-import { STATUS_WORDS, statusWord, type StatusWord } from './status.js';
+import { stateOf, STATES, type State } from './status.js';
 import { taskCollection } from './task.js';
 
 /** A count slower than this is reused, so that a huge batch takes a tenth of one core at most. */
 const QUICK_MS = 500;
 const REST_FACTOR = 9;
 
-const WORDS = STATUS_WORDS.filter((word) => word !== 'claimed');
-
-/** A claimed task counts as running. */
-export type BatchCounts = Record<Exclude<StatusWord, 'claimed'>, number>;
+export type BatchCounts = Record<State, number>;
 
 interface Tally {
   latest?: { counts: BatchCounts; counted_at: Date };
@@ -26,10 +23,10 @@ const tallies = perConnection(() => new LRUCache<string, Tally>({ max: 200 }));
 
 async function count(context: Context, queue: ObjectId, batch: ObjectId): Promise<BatchCounts> {
   const { db, config } = context;
-  const counts = Object.fromEntries(WORDS.map((word) => [word, 0])) as BatchCounts;
+  const counts = Object.fromEntries(STATES.map((state) => [state, 0])) as BatchCounts;
   for (const status of await taskCollection(context).distinct('status', { queue })) {
-    const word = statusWord(status);
-    if (word === 'unknown') continue;
+    const state = stateOf(status);
+    if (state === 'unknown') continue;
     // The count command takes a fraction of the time of an aggregation.
     const { n } = await db.mongo.command({
       count: 'tasks',
@@ -37,7 +34,7 @@ async function count(context: Context, queue: ObjectId, batch: ObjectId): Promis
       maxTimeMS: config.query_timeout,
       ...hint(db, BY_QUEUE),
     });
-    counts[word === 'claimed' ? 'running' : word] += n as number;
+    counts[state] += n as number;
   }
   return counts;
 }

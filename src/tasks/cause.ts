@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { stripVTControlCharacters } from 'node:util';
+import { wellFormed } from '../common/text.js';
 import { withoutNumbers } from './cause-numbers.js';
 
 export interface Cause {
@@ -26,7 +27,7 @@ export function errorLine(status: number, stderr: string, stdout: string): strin
 }
 
 export function clipError(text: string): string {
-  return text.slice(0, MAX_ERROR_LENGTH).replace(/\p{Surrogate}/gu, '');
+  return wellFormed(text.slice(0, MAX_ERROR_LENGTH));
 }
 
 const QUOTED = /(?<![\p{L}\d])(["'`‘“])([^"'`’”]*)(["'`’”])(?![\p{L}\d])/gu;

@@ -3,7 +3,7 @@ import { ObjectId } from 'mongodb';
 
 // An id is: seconds (32 bits), milliseconds (10), a sequence (6), this process (24), a row (24).
 // So ids sort by the database's clock whatever the hosts' clocks say, and a batch is one range.
-export const MAX_BATCH_ROWS = 2 ** 24 - 1;
+const MAX_BATCH_ROWS = 2 ** 24 - 1;
 const SEQUENCES = 64;
 const ROW_OFFSET = 9;
 

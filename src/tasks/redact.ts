@@ -1,3 +1,4 @@
+import { mapValues } from '../common/collections.js';
 import { Forbidden } from '../common/errors.js';
 import { isObject } from '../common/json.js';
 import type { Context } from '../database/context.js';
@@ -23,8 +24,7 @@ function maskLeaves(value: unknown, secrets: string[]): unknown {
   if (typeof value === 'string') return maskText(value, secrets);
   if (Array.isArray(value)) return value.map((item) => maskLeaves(item, secrets));
   if (!isObject(value)) return value;
-  const entries = Object.entries(value).map(([key, member]) => [key, maskLeaves(member, secrets)]);
-  return Object.fromEntries(entries);
+  return mapValues(value, (member) => maskLeaves(member, secrets));
 }
 
 /** Hides the params with certain names, at any depth and in any case. With none it does nothing. */
@@ -96,13 +96,12 @@ export class Redaction {
   private replace(value: unknown, path: string, found: unknown[]): unknown {
     if (Array.isArray(value)) return value.map((item) => this.replace(item, path, found));
     if (!isObject(value)) return value;
-    const entries = Object.entries(value).map(([key, member]) => {
+    return mapValues(value, (member, key) => {
       const inner = path ? `${path}.${key}` : key;
-      if (!this.hides(inner)) return [key, this.replace(member, inner, found)];
+      if (!this.hides(inner)) return this.replace(member, inner, found);
       found.push(member);
-      return [key, HIDDEN];
+      return HIDDEN;
     });
-    return Object.fromEntries(entries);
   }
 }
 

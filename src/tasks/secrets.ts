@@ -1,4 +1,5 @@
 import { isObject } from '../common/json.js';
+import { wellFormed } from '../common/text.js';
 
 /** Stars over every "1" or "yes" would spoil the output, and give the value away by their places. */
 const SHORTEST_SECRET = 4;
@@ -13,7 +14,7 @@ function leavesOf(value: unknown): unknown[] {
 export function spellingsOf(values: unknown[]): string[] {
   const texts = leavesOf(values)
     .filter((leaf) => ['string', 'number', 'bigint'].includes(typeof leaf))
-    .map((leaf) => String(leaf).replace(/\p{Surrogate}/gu, ''))
+    .map((leaf) => wellFormed(String(leaf)))
     // A key of many lines may be printed indented, or only its last line kept.
     .flatMap((text) => [text, ...text.split('\n').map((line) => line.trim())])
     .filter((text) => text.length >= SHORTEST_SECRET);

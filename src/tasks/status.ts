@@ -24,6 +24,24 @@ export function statusWord(status: unknown): StatusWord | 'unknown' {
   return WORDS.get(status) ?? 'unknown';
 }
 
+/** The statuses that counts and searches tell apart. */
+export const STATES = [
+  'queued',
+  'waiting',
+  'running',
+  'succeeded',
+  'failed',
+  'orphaned',
+  'cancelled',
+] as const;
+export type State = (typeof STATES)[number];
+
+/** A claimed task counts as running. */
+export function stateOf(status: unknown): State | 'unknown' {
+  const word = statusWord(status);
+  return word === 'claimed' ? 'running' : word;
+}
+
 /** Every change of status, by the statuses that it may start from. */
 export const TRANSITIONS = {
   promote: ['waiting'],

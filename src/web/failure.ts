@@ -1,12 +1,10 @@
-import { MongoServerError } from 'mongodb';
 import { messageOf, UserError } from '../common/errors.js';
 import { withoutPasswords } from '../common/log.js';
 import type { Context } from '../database/context.js';
 import { isOutage } from '../database/outage.js';
+import { isOutOfTime } from '../database/query-safety.js';
 import { MAX_BODY_MB } from './input.js';
 import type { Failure } from './route.js';
-
-const TIME_LIMIT_EXCEEDED = 50;
 
 /** Express's own parts throw errors that carry a 4xx status and are safe to show. */
 function clientStatus(error: unknown): number | undefined {
@@ -24,7 +22,7 @@ export function describeFailure({ config, log }: Context, error: unknown): Failu
   });
   if (error instanceof UserError) return failure(error.status, error.message, error.details);
   if (isOutage(error)) return failure(503, `the database is unavailable: ${messageOf(error)}`);
-  if (error instanceof MongoServerError && error.code === TIME_LIMIT_EXCEEDED) {
+  if (isOutOfTime(error)) {
     const limit = `${config.query_timeout / 1000} s`;
     return failure(400, `the query passed its time limit of ${limit}; narrow it down`);
   }

@@ -1,10 +1,11 @@
 import type { Request } from 'express';
 import Negotiator from 'negotiator';
 import { toJson } from '../common/json.js';
+import { wellFormed } from '../common/text.js';
+import { JSON_TYPE } from './media-types.js';
 import type { Call, Reply } from './route.js';
 
 const PAGE = 'text/html';
-const JSON_TYPE = 'application/json';
 const NOTICE_COOKIE = 'batchyard_notice';
 const MAX_NOTICE_LENGTH = 300;
 
@@ -23,7 +24,7 @@ export function wantsFragment(req: Request): boolean {
 
 /** Leaves a message for the page that a redirect leads to. */
 export function leaveNotice({ req, res }: Call, notice: string): void {
-  const text = notice.slice(0, MAX_NOTICE_LENGTH).replace(/\p{Surrogate}/gu, '');
+  const text = wellFormed(notice.slice(0, MAX_NOTICE_LENGTH));
   const path = req.baseUrl || '/';
   res.cookie(NOTICE_COOKIE, text, { path, httpOnly: true, sameSite: 'strict', maxAge: 30_000 });
 }

@@ -12,6 +12,7 @@ import { readOptions, type QueryOptions } from '../database/query-options.js';
 import { buildQuery, countDocuments, findDocuments, type Query } from '../database/query.js';
 import { withoutBlanks } from '../database/query-values.js';
 import { redactionFor } from '../tasks/redact.js';
+import { JSON_CONTENT } from './media-types.js';
 import type { Call, Content, Reply } from './route.js';
 
 const PAGE_SIZE = 50;
@@ -127,7 +128,7 @@ export function queryReply(call: Call, settings: QuerySettings): Promise<Reply> 
     content(query, options) {
       const documents = findDocuments(context, query, options);
       const array = jsonArray(documents, options.pretty, (document) => write(document, options));
-      return { type: 'application/json; charset=utf-8', body: inChunks(array) };
+      return { type: JSON_CONTENT, body: inChunks(array) };
     },
   });
 }

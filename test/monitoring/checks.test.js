@@ -1,5 +1,5 @@
 import { ObjectId } from 'mongodb';
-import { HOUR, MINUTE } from '../../src/common/words.js';
+import { HOUR, MINUTE } from '../../src/common/time.js';
 import { activityCollection, activityWrites } from '../../src/queues/activity.js';
 import { runChecks } from '../../src/monitoring/run.js';
 import * as schedules from '../../src/schedules/manage.js';

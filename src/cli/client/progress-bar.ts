@@ -1,5 +1,6 @@
+import { clip } from '../../common/text.js';
 import type { QueueReport } from '../../queues/outlook/report.js';
-import { clip, printable } from '../terminal.js';
+import { printable } from '../terminal.js';
 
 const WIDTH = 24;
 /** A log file gets a line this seldom, where a terminal has its one line redrawn. */

@@ -3,8 +3,9 @@ import { pipeline } from 'node:stream/promises';
 import { Option, type Command } from 'commander';
 import { stringify } from 'lossless-json';
 import { messageOf, UserError } from '../../common/errors.js';
+import { clip } from '../../common/text.js';
 import { statusWord } from '../../tasks/status.js';
-import { clip, printJson, printTable, say, taskCount } from '../terminal.js';
+import { printJson, printTable, say, taskCount } from '../terminal.js';
 import { addFilterOptions, readFilter, wholeNumber, type FilterOptions } from './arguments.js';
 import { addClientCommand, examples, type Action } from './command.js';
 

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { UserError } from '../../common/errors.js';
+import { LONGEST_TIMER_MS } from '../../common/time.js';
 import type { QueueReport } from '../../queues/outlook/report.js';
 import { printJson, say } from '../terminal.js';
 import { queuePath } from './arguments.js';
@@ -32,7 +33,7 @@ async function tally(server: Server, queue: string): Promise<Tally> {
 async function giveUpAfter(timeout: string, bar: ProgressBar): Promise<void> {
   const { durationMs } = await import('../../common/duration.js');
   const ms = durationMs(timeout);
-  if (ms === undefined || ms >= 2 ** 31) {
+  if (ms === undefined || ms > LONGEST_TIMER_MS) {
     throw new UserError('--timeout must be a duration such as 30s, 7m or 2h, of at most 24d');
   }
   const giveUp = (): void => {

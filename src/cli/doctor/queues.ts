@@ -1,7 +1,7 @@
 import { groupBy } from '../../common/collections.js';
+import { isPerl } from '../../config/plugins.js';
 import type { Context } from '../../database/context.js';
-import { isPerl } from '../../execution/plugins/launcher.js';
-import { allQueues, findPlugin, type Queue } from '../../queues/queue.js';
+import { allQueues, findPlugin, queueName, type Queue } from '../../queues/queue.js';
 import { rulesOf, settingsOf } from '../../queues/settings.js';
 import { reporter, type Finding } from './finding.js';
 
@@ -30,7 +30,7 @@ function examineQueue(context: Context, queue: Queue): Finding[] {
     );
   }
   const ignored = ignoredByPerl(queue);
-  if (ignored.length > 0 && (!plugin || isPerl(plugin))) {
+  if (ignored.length > 0 && isPerl(plugin)) {
     findings.push(warning(`Perl nodes that take tasks from ${name} ignore ${ignored.join(', ')}.`));
   }
   return findings;
@@ -38,13 +38,11 @@ function examineQueue(context: Context, queue: Queue): Finding[] {
 
 export async function examineQueues(context: Context): Promise<Finding[]> {
   const queues = await allQueues(context);
-  const namesakes = groupBy(queues, (queue) => settingsOf(queue).name)
+  const namesakes = groupBy(queues, queueName)
     .filter((group) => group.length > 1)
     .map((group) => {
       const ids = group.map(({ _id }) => String(_id)).join(', ');
-      return warning(
-        `The queues ${ids} are all named ${settingsOf(group[0]).name}. Rename all but one.`,
-      );
+      return warning(`The queues ${ids} are all named ${queueName(group[0])}. Rename all but one.`);
     });
   return [...namesakes, ...queues.flatMap((queue) => examineQueue(context, queue))];
 }

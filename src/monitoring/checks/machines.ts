@@ -1,9 +1,9 @@
 import { groupBy } from '../../common/collections.js';
+import { ageMs } from '../../common/time.js';
 import { spanInWords } from '../../common/words.js';
 import type { Context } from '../../database/context.js';
-import { leaseCollection } from '../../nodes/leases.js';
+import { isLive, leaseCollection } from '../../nodes/leases.js';
 import { allNodes } from '../../nodes/node.js';
-import { ageMs } from '../../queues/outlook/facts.js';
 import { percent, tally, type Measurement } from '../judge.js';
 
 /** A clean shutdown deletes its lease, so one that has run out is a process that vanished. */
@@ -17,7 +17,7 @@ export async function measureLostNodes(context: Context): Promise<Measurement> {
   const stops = new Map(nodes.map(({ node, stopped_at }) => [node, stopped_at]));
 
   const troubles = groupBy(leases, ({ node }) => node).flatMap((own) => {
-    const lost = own.find(({ lost_at, expires }) => lost_at ?? expires <= now);
+    const lost = own.find((lease) => !isLive(lease, now));
     if (!lost || ageMs(lost.expires, now) > checks.lost_nodes.window) return [];
 
     const lastHeard = new Date(Math.max(lost.expires.getTime() - leaseMs, lost.started.getTime()));

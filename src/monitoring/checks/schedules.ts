@@ -1,7 +1,7 @@
 import type { Filter } from 'mongodb';
+import { ageMs } from '../../common/time.js';
 import { counted, spanInWords } from '../../common/words.js';
 import type { Context } from '../../database/context.js';
-import { ageMs } from '../../queues/outlook/facts.js';
 import type { Queue } from '../../queues/queue.js';
 import { scheduleCollection, type StoredSchedule } from '../../schedules/store.js';
 import { seconds, tally, type Measurement, type Reading } from '../judge.js';

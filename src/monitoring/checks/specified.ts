@@ -1,5 +1,5 @@
 import { readBalance } from '../../balance/plan.js';
-import { toJson } from '../../common/json.js';
+import { asText } from '../../common/json.js';
 import type { Context } from '../../database/context.js';
 import { readLimit } from '../../database/expressions.js';
 import { allNodes } from '../../nodes/node.js';
@@ -11,10 +11,6 @@ const FRESH_SECONDS = 60;
 
 function epochSeconds(time: unknown): number {
   return time instanceof Date ? Math.floor(time.getTime() / 1000) : (readLimit(time) ?? 0);
-}
-
-function asText(value: unknown): string {
-  return typeof value === 'string' ? value : toJson(value);
 }
 
 export async function checkDisbatch(context: Context): Promise<Result> {

@@ -1,5 +1,6 @@
 import type { ObjectId } from 'mongodb';
-import { MINUTE } from '../../common/words.js';
+import { MINUTE } from '../../common/time.js';
+import { isPerl } from '../../config/plugins.js';
 import type { Context } from '../../database/context.js';
 import { BY_QUEUE, BY_RUN_AT, hint } from '../../database/layout.js';
 import { reportNodes, type NodeReport } from '../../nodes/state.js';
@@ -97,22 +98,17 @@ export async function gatherFacts(context: Context, queues: Queue[]): Promise<Fa
   return queues.map((queue, index) => {
     const id = String(queue._id);
     const own = activity.filter(({ _id }) => _id.startsWith(id));
-    const plugin = findPlugin(context, queue.plugin);
+
     return {
       queue,
       summary: summaries[index] as QueueSummary,
       now,
       nodes,
-      isPerlPlugin: !plugin?.module && !plugin?.command,
+      isPerlPlugin: isPerl(findPlugin(context, queue.plugin)),
       minutes: own.filter(({ span }) => span === 'minute'),
       total: own.find(({ span }) => span === 'total'),
       inHand: inHand.get(id),
       nextDue: nextDue.get(id)?.at,
     };
   });
-}
-
-/** Milliseconds since a stored time, or 0 if it is not one. */
-export function ageMs(time: unknown, now: Date): number {
-  return time instanceof Date ? Math.max(0, now.getTime() - time.getTime()) : 0;
 }

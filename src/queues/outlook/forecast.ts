@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { sum } from '../../common/collections.js';
-import { MINUTE, roughSpan, SECOND } from '../../common/words.js';
+import { ageMs, MINUTE, SECOND } from '../../common/time.js';
+import { roughSpan } from '../../common/words.js';
 import type { Activity } from '../activity.js';
 import { rulesOf } from '../settings.js';
-import { ageMs, type Facts } from './facts.js';
+import type { Facts } from './facts.js';
 import type { Reason } from './reason.js';
 
 /** The rate looks back no further than it takes to see this much, so it follows a change soon. */

@@ -1,15 +1,11 @@
-import { serves } from '../../nodes/leases.js';
-import type { NodeReport } from '../../nodes/state.js';
+import { runsQueue, type NodeReport } from '../../nodes/state.js';
 import type { Facts } from './facts.js';
 import type { Fix, Reason } from './reason.js';
 
 const SEE_NODES: Fix = { label: 'See the nodes', path: '/nodes' };
 
 function servingNodes({ nodes, queue, isPerlPlugin }: Facts): NodeReport[] {
-  // Perl nodes do not say which plugins they have.
-  return nodes.filter(({ isPerl, processes }) =>
-    isPerl ? isPerlPlugin : processes.some((process) => serves(process, queue)),
-  );
+  return nodes.filter((node) => runsQueue(node, queue, isPerlPlugin));
 }
 
 function whyUnserved({ nodes, summary: { plugin } }: Facts): Pick<Reason, 'code' | 'sentence'> {

@@ -1,12 +1,13 @@
 import { ObjectId } from 'mongodb';
-import { counted, MINUTE, roughSpan, SECOND, spanInWords } from '../../common/words.js';
+import { ageMs, MINUTE, SECOND } from '../../common/time.js';
+import { counted, roughSpan, spanInWords, utcInWords } from '../../common/words.js';
 import type { Context } from '../../database/context.js';
 import { statusWord } from '../../tasks/status.js';
 import { attemptOf, type Task } from '../../tasks/task.js';
 import { queueCollection } from '../queue.js';
 import { allow } from '../rate-limit.js';
 import { rulesOf } from '../settings.js';
-import { ageMs, gatherFacts, type Facts } from './facts.js';
+import { gatherFacts, type Facts } from './facts.js';
 import type { Fix, Reason } from './reason.js';
 import { nodesFull, noNode } from './why-nodes.js';
 
@@ -134,7 +135,7 @@ export async function whyWaiting(
   const now = context.clock.now();
   if (status === 'waiting' && task.run_at instanceof Date && task.run_at > now) {
     const subject = attemptOf(task) > 1 ? `Attempt ${attemptOf(task)}` : 'The task';
-    const instant = task.run_at.toISOString().replace(/T(.{8}).*/, ' $1 UTC');
+    const instant = utcInWords(task.run_at);
     const sentence = `${subject} is not due until ${instant}, in ${timeUntil(task.run_at, now)}.`;
     return { code: 'not_due', sentence, blocks: false };
   }

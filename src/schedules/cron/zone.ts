@@ -1,8 +1,7 @@
 import { LRUCache } from 'lru-cache';
+import { DAY } from '../../common/time.js';
 
 // A wall time is what a zone's clocks show, held as the milliseconds of that reading in UTC.
-
-const DAY_MS = 86_400_000;
 
 const formats = new LRUCache<string, Intl.DateTimeFormat>({
   max: 600,
@@ -23,7 +22,7 @@ export function wallTime(instant: number, zone: string): number {
 }
 
 function readings(wall: number, zone: string): [number, number] {
-  return [wall - offsetAt(wall - DAY_MS, zone), wall - offsetAt(wall + DAY_MS, zone)];
+  return [wall - offsetAt(wall - DAY, zone), wall - offsetAt(wall + DAY, zone)];
 }
 
 /** When the clocks show a wall time: once, twice if they go back over it, never if they skip it. */

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { pickBy } from '../../common/collections.js';
 import { isObject } from '../../common/json.js';
 import { integer, validate } from '../../common/validate.js';
 import type { OverrideInput } from '../input.js';
@@ -73,8 +74,7 @@ function withoutIgnored(body: unknown): unknown {
   if (!isObject(body)) return body;
   const beaten = new Set<unknown>(Array.isArray(body.resetList) ? body.resetList : []);
   beaten.delete('resetList');
-  const kept = Object.entries(body).filter(([name, value]) => value !== null && !beaten.has(name));
-  return Object.fromEntries(kept);
+  return pickBy(body, (value, name) => value !== null && !beaten.has(name));
 }
 
 export const iomId = integer('must be a whole number', -(2 ** 53 - 1), 2 ** 53 - 1);

@@ -1,6 +1,6 @@
 import { stringify } from 'csv-stringify/sync';
 import { ObjectId } from 'mongodb';
-import { isObject, toJson } from '../../common/json.js';
+import { asText, isObject, toJson } from '../../common/json.js';
 import type { Items } from '../../common/text-stream.js';
 import { attemptOf, type Params, type Task } from '../task.js';
 import { statusWord } from '../status.js';
@@ -25,7 +25,7 @@ function textOf(value: unknown): string {
   if (value === undefined || value === null) return '';
   if (value instanceof Date) return value.toJSON() ?? '';
   if (value instanceof ObjectId) return value.toHexString();
-  return typeof value === 'string' ? value : toJson(value);
+  return asText(value);
 }
 
 const FACTS: Record<string, (task: Task, queueNames: Map<string, unknown>) => unknown> = {

@@ -2,7 +2,7 @@ import { inChunks } from '../../common/text-stream.js';
 import type { Context } from '../../database/context.js';
 import type { QueryOptions } from '../../database/query-options.js';
 import { findDocuments, type Query } from '../../database/query.js';
-import { allQueues } from '../../queues/queue.js';
+import { allQueues, queueNames } from '../../queues/queue.js';
 import { taskJson, tasksJson } from '../present-json.js';
 import { redactionFor } from '../redact.js';
 import { WITHOUT_OUTPUT } from '../search/rows.js';
@@ -38,7 +38,7 @@ const csv: Writer = async function* (context, query, options) {
     const tasks = find(context, query, { ...options, fields: WITHOUT_OUTPUT });
     for await (const task of tasks) yield redaction.task(task);
   }
-  yield* tasksCsv(shown(), new Map(queues.map(({ _id, name }) => [String(_id), name])));
+  yield* tasksCsv(shown(), queueNames(queues));
 };
 
 /** Each streams the tasks that a query finds. */

@@ -1,4 +1,5 @@
 import type { Collection, ObjectId } from 'mongodb';
+import { ageMs } from '../../common/time.js';
 import type { Context } from '../../database/context.js';
 import { PREFIX } from '../../database/database.js';
 import type { FileFacts } from './file.js';
@@ -31,7 +32,7 @@ export function loadState(
   batch: FileBatch,
 ): 'loaded' | 'loading' | 'interrupted' {
   if (batch.rows_done === batch.rows) return 'loaded';
-  const isSilent = context.clock.now().getTime() - batch.updated_at.getTime() > SILENT_MS;
+  const isSilent = ageMs(batch.updated_at, context.clock.now()) > SILENT_MS;
   return batch.error || isSilent ? 'interrupted' : 'loading';
 }
 

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { TooLarge } from '../../common/errors.js';
 import { Spool } from '../../common/spool.js';
 
-export const MAX_FILE_BYTES = 2 ** 30;
+const MAX_FILE_BYTES = 2 ** 30;
 const MEMORY_BYTES = 4 * 2 ** 20;
 
 export const FORMATS = ['csv', 'jsonl'] as const;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { integer, removable } from '../../common/validate.js';
+import { integer, oneOf, removable } from '../../common/validate.js';
 import type { Parameter } from '../../config/plugins.js';
 import type { Row } from '../submit/rows.js';
 import { submitOptions } from '../submit/submit.js';
@@ -19,12 +19,7 @@ const nameOf = (delimiter: unknown): unknown =>
 export const fileOptions = submitOptions
   .extend({
     charset: removable(z.string().max(40)),
-    delimiter: removable(
-      z.preprocess(
-        nameOf,
-        z.enum(DELIMITER_NAMES, { error: `must be one of ${DELIMITER_NAMES.join(', ')}` }),
-      ),
-    ),
+    delimiter: removable(z.preprocess(nameOf, oneOf(DELIMITER_NAMES))),
     header_line: removable(integer('must be a line number', 1)),
   })
   .partial();

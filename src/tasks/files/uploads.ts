@@ -1,5 +1,6 @@
 import { Binary, ObjectId, type Collection, type Filter } from 'mongodb';
 import { NotFound, UserError } from '../../common/errors.js';
+import { HOUR } from '../../common/time.js';
 import { perConnection, type Context } from '../../database/context.js';
 import { PREFIX } from '../../database/database.js';
 import { parseId } from '../../database/expressions.js';
@@ -10,7 +11,7 @@ import { loadFile, type FileRequest } from './load.js';
 // Between its preview and its load a file waits in the database, as any process may get the next
 // request. GridFS would need a sweeper; these documents expire by themselves.
 
-const KEPT_MS = 6 * 3_600_000;
+const KEPT_MS = 6 * HOUR;
 const PIECE_BYTES = 2 ** 20;
 const PIECES_PER_READ = 4;
 const GONE = 'that upload has expired or was discarded; send the file again';

@@ -60,7 +60,7 @@ export async function writeFile(
   );
 }
 
-export async function deleteFiles(context: Context, ids: ObjectId[]): Promise<void> {
+async function deleteFiles(context: Context, ids: ObjectId[]): Promise<void> {
   if (ids.length === 0) return;
   await chunkCollection(context).deleteMany({ files_id: { $in: ids } });
   await fileCollection(context).deleteMany({ _id: { $in: ids } });

@@ -1,5 +1,6 @@
 import type { ObjectId } from 'mongodb';
 import { toJson } from '../../common/json.js';
+import { collect } from '../../common/text-stream.js';
 import type { Context } from '../../database/context.js';
 import { chunkCollection, fileCollection, isFileId, type Chunk } from './files.js';
 
@@ -66,9 +67,7 @@ export async function readOutputRange(
   start: number,
   end: number,
 ): Promise<Buffer> {
-  const pieces = [];
-  for await (const piece of readOutput(context, output, start, end)) pieces.push(piece);
-  return Buffer.concat(pieces);
+  return Buffer.concat(await collect(readOutput(context, output, start, end)));
 }
 
 /** The last few lines, as text. */

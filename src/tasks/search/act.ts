@@ -2,18 +2,18 @@ import { z } from 'zod';
 import { recordChange } from '../../audit/record.js';
 import { UserError } from '../../common/errors.js';
 import { parseJson } from '../../common/json.js';
-import { integer, removable, validate } from '../../common/validate.js';
+import { integer, oneOf, removable, validate } from '../../common/validate.js';
 import type { Context } from '../../database/context.js';
 import { asUserQuery } from '../../database/query-safety.js';
 import { withoutBlanks } from '../../database/query-values.js';
 import { allOf, countDocuments, type Query } from '../../database/query.js';
 import { ACTIONS, type Action } from '../action-writes.js';
 import { actOnTasks, type ActionResult } from '../actions.js';
-import { allows, STATUS, STATUS_WORDS } from '../status.js';
+import { allows, IN_HAND, STATUS, STATUS_WORDS } from '../status.js';
 import { taskQuery, type Search } from './filter.js';
 
 export const taskAction = z.strictObject({
-  action: z.enum(ACTIONS, { error: `must be one of ${ACTIONS.join(', ')}` }),
+  action: oneOf(ACTIONS),
   filter: z.preprocess(
     (value) => (typeof value === 'string' && value !== '' ? parseJson(value) : value),
     z.record(z.string(), z.unknown(), { error: 'must be an object of search fields' }),
@@ -37,7 +37,7 @@ async function queryToActOn(context: Context, filter: Search): Promise<Query> {
 }
 
 function allowing(action: Action): object {
-  if (action === 'delete') return { status: { $nin: [STATUS.claimed, STATUS.running] } };
+  if (action === 'delete') return { status: { $nin: IN_HAND } };
   const listed = STATUS_WORDS.map((word) => STATUS[word]).filter((code) => allows(action, code));
   const failures = allows(action, STATUS.failed) ? [{ status: { $gt: STATUS.failed } }] : [];
   return { $or: [{ status: { $in: listed } }, ...failures] };

@@ -1,4 +1,4 @@
-import { toJson } from '../../common/json.js';
+import { asText } from '../../common/json.js';
 import { SEARCH_FIELDS } from './fields.js';
 import type { Search } from './filter.js';
 import { PARAM } from './parts.js';
@@ -51,7 +51,7 @@ export function readTerms(text: string): Term[] {
 }
 
 export function writeTerm(field: string, value: unknown): string {
-  const text = typeof value === 'string' ? value : toJson(value);
+  const text = asText(value);
   return `${quoteIf(/[\s:="]/, nameOf(field))}:${quoteIf(/[\s"]|^\/\//, text)}`;
 }
 

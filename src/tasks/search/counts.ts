@@ -7,7 +7,7 @@ import { countDocuments } from '../../database/query.js';
 import { causeCollection } from '../../queues/counts.js';
 import type { Queue } from '../../queues/queue.js';
 import { summarizeQueues } from '../../queues/summary.js';
-import { statusWord } from '../status.js';
+import { stateOf, STATES, type State } from '../status.js';
 import { taskCollection } from '../task.js';
 import { queueCondition } from './fields.js';
 import { taskQuery, type Search } from './filter.js';
@@ -16,17 +16,6 @@ import { queueList } from './value-lists.js';
 /** Where no counter has the answer, counting stops here, or after this long. */
 const CAP = 1000;
 const PATIENCE_MS = 500;
-
-export const STATES = [
-  'queued',
-  'waiting',
-  'running',
-  'succeeded',
-  'failed',
-  'orphaned',
-  'cancelled',
-] as const;
-export type State = (typeof STATES)[number];
 
 export interface Tally {
   count: number;
@@ -84,7 +73,7 @@ async function countFew(context: Context, search: Search): Promise<StateCounts |
     )
     .toArray();
   if (sum(groups.map(({ count }) => count)) > CAP) return undefined;
-  const stateOf = (status: unknown): string => statusWord(status).replace('claimed', 'running');
+
   return exactly((state) =>
     sum(groups.filter(({ _id }) => stateOf(_id) === state).map(({ count }) => count)),
   );

@@ -9,7 +9,7 @@ import type { Task } from '../task.js';
 import { taskQuery } from './filter.js';
 import { labelOf } from './rows.js';
 
-export const MAX_GROUPS = 1000;
+const MAX_GROUPS = 1000;
 const GROUPS_WITH_EXAMPLES = 20;
 const EXAMPLES = 3;
 const ORPHANED = 'Orphaned: the node or process was lost before it could report a result';

@@ -1,4 +1,4 @@
-import type { Document, Filter } from 'mongodb';
+import type { Document } from 'mongodb';
 import { Forbidden } from '../../common/errors.js';
 import type { Context } from '../../database/context.js';
 import {
@@ -10,7 +10,6 @@ import {
 import { conditionOf, fieldFilter, withoutBlanks } from '../../database/query-values.js';
 import { allOf, checkFieldCount, countDocuments, type Query } from '../../database/query.js';
 import { redactionFor } from '../redact.js';
-import type { Task } from '../task.js';
 import { idFilters, SEARCH_FIELDS } from './fields.js';
 import { PARAM, paramPart, schedulePart, stateParts, type Part } from './parts.js';
 
@@ -86,8 +85,4 @@ export async function taskQuery(context: Context, search: Search): Promise<Query
     filter: allOf([...parts.map(({ filter }) => filter), ...ids]),
     hint: 'id' in sent ? undefined : await chooseIndex(context, parts, ids),
   };
-}
-
-export async function taskFilter(context: Context, search: Search): Promise<Filter<Task>> {
-  return (await taskQuery(context, search)).filter;
 }

@@ -1,5 +1,5 @@
 import { ObjectId } from 'mongodb';
-import { isObject, toJson } from '../../common/json.js';
+import { asText, isObject, toJson } from '../../common/json.js';
 import type { Context } from '../../database/context.js';
 import type { QueryOptions } from '../../database/query-options.js';
 import { findDocuments, type Query } from '../../database/query.js';
@@ -50,7 +50,7 @@ function summaryOf(params: unknown, label: string): string {
   if (!isObject(params)) return toJson(params).slice(0, SUMMARY_LENGTH);
   return Object.entries(params)
     .sort(([, a], [, b]) => Number(a === label) - Number(b === label))
-    .map(([name, value]) => `${name}=${typeof value === 'string' ? value : toJson(value)}`)
+    .map(([name, value]) => `${name}=${asText(value)}`)
     .join(' ')
     .slice(0, SUMMARY_LENGTH);
 }

@@ -1,6 +1,6 @@
 import { getNode } from '../../nodes/node.js';
 import { reportNodes, type NodeReport } from '../../nodes/state.js';
-import { allQueues } from '../../queues/queue.js';
+import { allQueues, queueNames } from '../../queues/queue.js';
 import { tasksInHand } from '../../tasks/in-hand.js';
 import type { Call, Reply } from '../route.js';
 
@@ -43,6 +43,6 @@ export async function nodePage({ context, path, wantsPage }: Call): Promise<Repl
     wantsPage ? allQueues(context) : [],
   ]);
   const node = { ...presentNode(report as NodeReport), tasks };
-  const queue_names = Object.fromEntries(queues.map(({ _id, name }) => [String(_id), name]));
+  const queue_names = Object.fromEntries(queueNames(queues));
   return { json: node, view: 'nodes/show', data: { node, queue_names } };
 }

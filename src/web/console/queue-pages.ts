@@ -3,7 +3,7 @@ import { validate } from '../../common/validate.js';
 import { rangeSchema, readHistory, readSparks } from '../../queues/history.js';
 import { reportQueue, reportQueues } from '../../queues/outlook/report.js';
 import { PROPOSED_THREADS } from '../../queues/outlook/why.js';
-import { getQueue } from '../../queues/queue.js';
+import { getQueue, pluginNames } from '../../queues/queue.js';
 import { tasksInHand } from '../../tasks/in-hand.js';
 import type { Call, Reply } from '../route.js';
 
@@ -20,29 +20,25 @@ const PROPOSAL = {
 
 export const queueQuery = z.object({ range: rangeSchema });
 
-function pluginNames({ context }: Call): string[] {
-  return context.config.plugins.map(({ name }) => name);
-}
-
 export async function queueList(call: Call): Promise<Reply> {
   const { context, wantsPage } = call;
   const [queues, sparks] = await Promise.all([
     reportQueues(context),
     wantsPage && readSparks(context),
   ]);
-  const data = { queues, sparks, plugins: pluginNames(call) };
+  const data = { queues, sparks, plugins: pluginNames(call.context) };
   return { json: queues, view: 'queues/index', data };
 }
 
 export function newQueuePage(call: Call): Reply {
   const queue = { ...PROPOSAL, plugin: call.params.plugin };
-  return { view: 'queues/new', data: { queue, plugins: pluginNames(call) } };
+  return { view: 'queues/new', data: { queue, plugins: pluginNames(call.context) } };
 }
 
 export async function settingsPage(call: Call): Promise<Reply> {
   const { context, path } = call;
   const queue = await reportQueue(context, await getQueue(context, path.queue ?? ''));
-  const plugins = [...new Set([...pluginNames(call), queue.plugin])];
+  const plugins = [...new Set([...pluginNames(call.context), queue.plugin])];
   return { view: 'queues/settings', data: { queue, plugins } };
 }
 

@@ -2,11 +2,11 @@ import { z } from 'zod';
 import { NODE_STATES } from '../../nodes/state.js';
 import { forecastSchema } from '../../queues/outlook/forecast.js';
 import { reasonSchema } from '../../queues/outlook/reason.js';
+import { oid } from '../schemas.js';
 
 // The replies about queues and nodes, for the API's description.
 
 const count = z.int().min(0);
-const objectId = z.object({ $oid: z.string() });
 
 export const countsReply = z.object({
   queued: count.describe('Still to run, those that are waiting included'),
@@ -51,7 +51,7 @@ const processReply = z.object({
 });
 
 export const nodeReply = z.object({
-  _id: objectId,
+  _id: oid,
   id: z.string(),
   node: z.string(),
   timestamp: z.number().describe('The latest heartbeat, in milliseconds since 1970'),
@@ -66,8 +66,8 @@ export const nodeReply = z.object({
 const errors = { write_concern_errors: z.array(z.unknown()), write_errors: z.array(z.unknown()) };
 
 export const insertReply = z.object({
-  'MongoDB::InsertOneResult': z.object({ inserted_id: objectId, ...errors }),
-  id: objectId,
+  'MongoDB::InsertOneResult': z.object({ inserted_id: oid, ...errors }),
+  id: oid,
 });
 
 export const updateReply = z.object({

@@ -1,13 +1,12 @@
-import { readFileSync } from 'node:fs';
 import type { ZodType } from 'zod';
-import { packageFile } from '../../common/package-files.js';
+import { readManifest } from '../../common/package-files.js';
 import { accessOf } from '../access/guard.js';
+import { JSON_TYPE } from '../media-types.js';
 import type { Route } from '../route.js';
 import { errorReply } from '../schemas.js';
 import { fieldsOf, jsonSchemaOf, type JsonSchema } from './json-schema.js';
 import { endpointsOf, type Endpoint } from './paths.js';
 
-const JSON_TYPE = 'application/json';
 const COMPONENTS = '#/components/schemas/';
 
 const SECURITY_SCHEMES = {
@@ -112,8 +111,7 @@ function operationOf(endpoint: Endpoint, components: Components): object {
 
 /** The OpenAPI document for `routes`, but for `servers` and `security`, which depend on the site. */
 export function describeApi(routes: Route[]): object {
-  const manifest = readFileSync(packageFile('package.json'), 'utf8');
-  const { version, description } = JSON.parse(manifest) as Record<string, string>;
+  const { version, description } = readManifest();
   const components = new Components();
   components.refer(errorReply, 'error');
   const paths: Record<string, Record<string, object>> = {};

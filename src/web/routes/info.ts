@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { groupBy } from '../../common/collections.js';
-import type { PluginConfig } from '../../config/plugins.js';
+import { isRequired, type PluginConfig } from '../../config/plugins.js';
 import type { Call, Reply, Route } from '../route.js';
 
 /** Its command line and environment may hold secrets, so they stay out. */
@@ -10,9 +10,10 @@ function describePlugin({ name, description, module, command, parameters }: Plug
     name,
     description,
     kind,
-    parameters: parameters.map(({ default: fallback, ...parameter }) => ({
+    parameters: parameters.map((parameter) => ({
       ...parameter,
-      required: fallback === undefined && !parameter.nullable && parameter.direction !== 'out',
+      default: undefined,
+      required: isRequired(parameter),
     })),
   };
 }

@@ -5,6 +5,7 @@ import { nagiosLine, statusLine } from '../../monitoring/nagios.js';
 import { runChecks } from '../../monitoring/run.js';
 import { selectionSchema } from '../../monitoring/selection.js';
 import { overallStatus, resultsSchema, worstFirst } from '../../monitoring/status.js';
+import { TEXT_CONTENT } from '../media-types.js';
 import { wantsFragment } from '../page.js';
 import type { Call, Content, Route } from '../route.js';
 
@@ -15,7 +16,7 @@ const nagiosInput = selectionSchema.extend({
 });
 
 function asLine(line: string): Content {
-  return { type: 'text/plain; charset=utf-8', body: `${line}\n` };
+  return { type: TEXT_CONTENT, body: `${line}\n` };
 }
 
 /** These routes report an outage in their own words and in time, so nothing must answer for them. */

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { validate } from '../../common/validate.js';
 import { deleteNode, nodeSettings, updateNode } from '../../nodes/node.js';
 import { inHandSchema } from '../../tasks/in-hand.js';
-import { backOr } from '../console/back.js';
+import { backOr } from '../back.js';
 import { nodeList, nodePage } from '../console/node-pages.js';
 import { deleteReply, nodeReply, updateReply } from '../console/schemas.js';
 import { deleteResult, explainRead, explainWrite, updateResult } from '../envelopes.js';

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { groupBy } from '../../common/collections.js';
 import { accessOf, hasLogins } from '../access/guard.js';
+import { JSON_CONTENT } from '../media-types.js';
 import { curlLine } from '../openapi/curl.js';
 import { describeApi, operationId } from '../openapi/document.js';
 import { fieldsOf, jsonSchemaOf, typeWords } from '../openapi/json-schema.js';
@@ -51,7 +52,7 @@ export const openApiRoutes: Route[] = [
       const servers = [{ url: req.baseUrl || '/' }];
       const security = hasLogins(context.config) ? [{ basic: [] }, { bearer: [] }] : [];
       const body = JSON.stringify({ ...documents.get(site), servers, security });
-      return { content: { type: 'application/json; charset=utf-8', body } };
+      return { content: { type: JSON_CONTENT, body } };
     },
   },
   {

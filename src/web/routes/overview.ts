@@ -6,6 +6,7 @@ import { runChecks } from '../../monitoring/run.js';
 import { reportNodes } from '../../nodes/state.js';
 import { historySchema, rangeSchema, readHistory, readSparks } from '../../queues/history.js';
 import { reportOn, type QueueReport } from '../../queues/outlook/report.js';
+import { pluginNames } from '../../queues/queue.js';
 import { concernSchema, concernsOf } from '../console/attention.js';
 import { presentNode } from '../console/node-pages.js';
 import { countsReply, nodeReply, queueReply } from '../console/schemas.js';
@@ -47,7 +48,7 @@ async function overview({ context, params, wantsPage }: Call): Promise<Reply> {
     nodes: nodes.map(presentNode),
     history: await readHistory(context, range, { backlog: totals.queued }),
   };
-  const plugins = context.config.plugins.map(({ name }) => name);
+  const plugins = pluginNames(context);
   return {
     json,
     view: 'overview/index',

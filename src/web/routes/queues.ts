@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { counted } from '../../common/words.js';
 import { validate } from '../../common/validate.js';
+import { probeNow } from '../../queues/breaker.js';
 import { createQueue, deleteQueue, updateQueue } from '../../queues/changes.js';
 import { historySchema } from '../../queues/history.js';
-import { probeNow } from '../../queues/outlook/probe.js';
-import { getQueue, type Queue } from '../../queues/queue.js';
-import { queueSettings, settingsOf } from '../../queues/settings.js';
+import { getQueue, queueName, type Queue } from '../../queues/queue.js';
+import { queueSettings } from '../../queues/settings.js';
 import { inHandSchema } from '../../tasks/in-hand.js';
-import { backOr } from '../console/back.js';
+import { backOr } from '../back.js';
 import {
   newQueuePage,
   queueList,
@@ -37,7 +37,7 @@ function pathOf({ _id }: Queue): string {
 }
 
 function noticeOf(queue: Queue, params: Call['params']): string {
-  const { name } = settingsOf(queue);
+  const name = queueName(queue);
   const { paused, threads, ...others } = validate(queueSettings, params);
   if (paused !== undefined) return `${name} is ${paused ? 'paused' : 'resumed'}.`;
   if (threads === undefined || Object.keys(others).length > 0) return 'The settings are saved.';
@@ -67,7 +67,7 @@ async function update(call: Call): Promise<Reply> {
 }
 
 async function remove({ context }: Call, reference: string): Promise<Reply> {
-  const { name } = settingsOf(await deleteQueue(context, reference));
+  const name = queueName(await deleteQueue(context, reference));
   return { json: deleteResult(true), redirect: '/queues', notice: `${name} is deleted.` };
 }
 

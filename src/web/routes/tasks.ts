@@ -2,13 +2,13 @@ import { z } from 'zod';
 import { validate } from '../../common/validate.js';
 import { reasonSchema } from '../../queues/outlook/reason.js';
 import { MEDIA_TYPES } from '../../tasks/export/formats.js';
-import { taskReply } from '../../tasks/present-schema.js';
 import { taskAction } from '../../tasks/search/act.js';
 import { suggest } from '../../tasks/search/suggest.js';
 import { STREAMS, type StreamName } from '../../tasks/task.js';
 import type { Route } from '../route.js';
 import { act, confirm } from '../tasks/actions.js';
 import { outputInput, outputReply } from '../tasks/output.js';
+import { taskReply } from '../tasks/replies.js';
 import { searchInput, searchTasks } from '../tasks/search.js';
 import { taskPageOrJson } from '../tasks/task.js';
 

@@ -1,7 +1,14 @@
+import { pickBy } from '../../common/collections.js';
 import { UserError } from '../../common/errors.js';
 import type { Parameter } from '../../config/plugins.js';
 import type { Context } from '../../database/context.js';
-import { allQueues, findPlugin, findQueue } from '../../queues/queue.js';
+import {
+  allQueues,
+  findPlugin,
+  findQueue,
+  pluginParameters,
+  queueNames,
+} from '../../queues/queue.js';
 import { previewTiming } from '../../schedules/preview.js';
 import { getSchedule } from '../../schedules/store.js';
 import { wantsFragment } from '../page.js';
@@ -20,7 +27,7 @@ const NEW_ROWS: Record<string, [List, string]> = {
 /** The declared parameters of a queue's plugin that get a field of their own. */
 async function shownParameters(context: Context, reference: unknown): Promise<Parameter[]> {
   const queue = await findQueue(context, String(reference));
-  const declared = findPlugin(context, queue?.plugin)?.parameters ?? [];
+  const declared = pluginParameters(context, queue?.plugin);
   return declared.filter(({ direction, display }) => display && direction !== 'out');
 }
 
@@ -45,8 +52,7 @@ export async function editSchedule({ context, path }: Call): Promise<Reply> {
 /** The editor with what was typed, after a refusal, a row added or removed, or a keystroke. */
 export async function redrawEditor({ context, params, req }: Call): Promise<Reply> {
   const { add, remove, part, ...sent } = params;
-  const kept = Object.entries(sent).filter(([name]) => !name.startsWith(`${String(remove)}.`));
-  const fields = Object.fromEntries(kept);
+  const fields = pickBy(sent, (_, name) => !name.startsWith(`${String(remove)}.`));
 
   if (typeof add === 'string' && Object.hasOwn(NEW_ROWS, add)) {
     const [list, name] = NEW_ROWS[add] as [List, string];
@@ -66,7 +72,7 @@ async function editorPage(context: Context, fields: Fields): Promise<Reply> {
     [...rowsOf(fields, list)].map(([prefix, row]) => ({ prefix, isCron: 'cron' in row }));
   const data = {
     typed: fields,
-    queues: queues.map(({ _id, name }) => [String(_id), name]),
+    queues: [...queueNames(queues)],
     parameters: await shownParameters(context, fields.queue || queues[0]?._id),
     triggers: rows('triggers'),
     exclusions: rows('exclusions'),

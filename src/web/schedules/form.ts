@@ -1,3 +1,4 @@
+import { mapValues, pickBy } from '../../common/collections.js';
 import { messageOf, UserError } from '../../common/errors.js';
 import { parseJson, toJson } from '../../common/json.js';
 import { validate } from '../../common/validate.js';
@@ -46,8 +47,8 @@ export function readFields(fields: Fields, defaultZone: unknown): Fields {
     if (Number.isNaN(wall)) return value;
     return new Date(instantOf(wall, validate(timeZone, fields.zone || defaultZone, 'zone')));
   };
-  const given = Object.entries(fields).filter(([, value]) => value !== '');
-  return Object.fromEntries(given.map(([name, value]) => [name, read(name, value)]));
+  const given = pickBy(fields, (value) => value !== '');
+  return mapValues(given, (value, name) => read(name, value));
 }
 
 export function readTiming(fields: Fields): Fields {
@@ -61,9 +62,7 @@ export function readTiming(fields: Fields): Fields {
 
 /** The editor's fields as the API's input. `shown` are the parameters that had a field. */
 export function readForm(fields: Fields, shown: Parameter[]): Fields {
-  const { id, ...plainFields } = Object.fromEntries(
-    Object.entries(fields).filter(([name]) => !name.includes('.')),
-  );
+  const { id, ...plainFields } = pickBy(fields, (_, name) => !name.includes('.'));
   const typed = Object.fromEntries(shown.map(({ name }) => [name, fields[`param.${name}`]]));
   // Defaults are left to each run, and a required value may come from a trigger.
   const optional = shown.map((parameter) => ({ ...parameter, nullable: true, default: undefined }));

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { NotFound, UserError } from '../../common/errors.js';
 import { isObject, parseJson, toJson } from '../../common/json.js';
 import { validate } from '../../common/validate.js';
-import type { Parameter } from '../../config/plugins.js';
+import { isRequired } from '../../config/plugins.js';
 import type { Context } from '../../database/context.js';
 import { parseId } from '../../database/expressions.js';
 import { allQueues, findQueue } from '../../queues/queue.js';
@@ -34,10 +34,6 @@ async function findOriginal(context: Context, reference: unknown): Promise<Task 
   // Unpromoted values keep their BSON types.
   const options = { projection: { queue: 1, params: 1, priority: 1 }, promoteValues: false };
   return _id ? taskCollection(context).findOne({ _id }, { ...options, bsonRegExp: true }) : null;
-}
-
-function isRequired(parameter: Parameter): boolean {
-  return !parameter.nullable && parameter.default === undefined;
 }
 
 export async function submitPage({ context, params }: Call): Promise<Reply> {

@@ -1,10 +1,11 @@
 import { z } from 'zod';
+import { counted } from '../../common/words.js';
 import { readOptions } from '../../database/query-options.js';
 import type { Receipt } from '../../tasks/submit/receipt.js';
 import { NO_WRITE_ERRORS } from '../envelopes.js';
+import { JSON_CONTENT } from '../media-types.js';
 import type { Call, Reply } from '../route.js';
 import { oid } from '../schemas.js';
-import { count } from '../templates/numbers.js';
 
 const ENVELOPE = 'MongoDB::InsertManyResult';
 const IDS_PER_PIECE = 1000;
@@ -43,9 +44,9 @@ function* withIds(frame: string, receipt: Receipt): Generator<string> {
 }
 
 export function noticeOf({ created, duplicates }: Receipt): string {
-  const queued = `Queued ${count(created, 'task')}.`;
+  const queued = `Queued ${counted(created, 'task')}.`;
   if (duplicates === 0) return queued;
-  return `${queued} Left out ${count(duplicates, 'row')} that the queue already had.`;
+  return `${queued} Left out ${counted(duplicates, 'row')} that the queue already had.`;
 }
 
 /** Where a browser goes to see what was made. */
@@ -64,5 +65,5 @@ export function receiptReply(call: Call, receipt: Receipt, extras: object = {}):
   if (terse !== undefined && readOptions({ '.terse': terse }).terse) return { json };
   const pieces = withIds(JSON.stringify(json), receipt);
   const body = created < IDS_PER_PIECE ? [...pieces].join('') : pieces;
-  return { content: { type: 'application/json; charset=utf-8', body } };
+  return { content: { type: JSON_CONTENT, body } };
 }

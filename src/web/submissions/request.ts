@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { UserError } from '../../common/errors.js';
 import { isObject } from '../../common/json.js';
-import { validate } from '../../common/validate.js';
+import { unknownKey, validate } from '../../common/validate.js';
 import type { Context } from '../../database/context.js';
 import { findQueue, type Queue } from '../../queues/queue.js';
 import { collectionRows } from '../../tasks/submit/collection.js';
@@ -28,10 +28,10 @@ export async function queueNamed(context: Context, reference: unknown): Promise<
   return queue;
 }
 
-export function refuseOtherKeys(fields: Params, { shape }: z.ZodObject): void {
-  const param = Object.keys(fields).find((key) => !Object.hasOwn(shape, key));
+export function refuseOtherKeys(fields: Params, schema: z.ZodObject): void {
+  const param = unknownKey(schema, fields);
   if (param === undefined) return;
-  const hint = `the parameters are ${Object.keys(shape).join(', ')}`;
+  const hint = `the parameters are ${Object.keys(schema.shape).join(', ')}`;
   throw new UserError('invalid parameters passed', { param: param.slice(0, 100), hint });
 }
 

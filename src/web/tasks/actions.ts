@@ -5,6 +5,7 @@ import type { Action } from '../../tasks/action-writes.js';
 import type { ActionResult } from '../../tasks/actions.js';
 import { actOnSearch, reachOf, taskAction } from '../../tasks/search/act.js';
 import { boxText } from '../../tasks/search/box.js';
+import { ownPathOr } from '../back.js';
 import type { Call, Reply } from '../route.js';
 
 const DONE: Record<Action, string> = {
@@ -12,11 +13,6 @@ const DONE: Record<Action, string> = {
   cancel: 'Cancelled $.',
   delete: 'Deleted $.',
 };
-
-/** The page that a form came from. Anything but a path of ours would lead off the site. */
-function localPath(back: unknown): string {
-  return typeof back === 'string' && /^\/(?![/\\])[!-~]*$/.test(back) ? back : '/tasks';
-}
 
 function noticeOf(action: Action, { matched, changed }: ActionResult): string {
   if (changed === 0) return `No task changed; ${counted(matched, 'task')} matched.`;
@@ -27,7 +23,7 @@ export async function act({ context, params }: Call): Promise<Reply> {
   const { back, ...request } = params;
   const result = await actOnSearch(context, request);
   const notice = noticeOf(request.action as Action, result);
-  return { json: result, redirect: localPath(back), notice };
+  return { json: result, redirect: ownPathOr(back, '/tasks'), notice };
 }
 
 /** The list's form sends its search and its ticked rows; `scope` says which of them is meant. */
@@ -48,7 +44,7 @@ export async function confirm({ context, params }: Call): Promise<Reply> {
     ...reach,
     count: Math.min(reach.eligible, request.limit ?? Infinity),
     box: 'id' in request.filter ? undefined : boxText(request.filter),
-    back: localPath(back),
+    back: ownPathOr(back, '/tasks'),
   };
   return { json: reach, view: 'tasks/confirm', data };
 }

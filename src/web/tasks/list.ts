@@ -1,20 +1,14 @@
 import { UserError } from '../../common/errors.js';
 import { readOptions } from '../../database/query-options.js';
 import { withoutBlanks } from '../../database/query-values.js';
-import { allQueues, type Queue } from '../../queues/queue.js';
+import { allQueues, queueNames, type Queue } from '../../queues/queue.js';
 import { ACTIONS } from '../../tasks/action-writes.js';
 import { boxText } from '../../tasks/search/box.js';
-import {
-  addTallies,
-  cappedCount,
-  countStates,
-  STATES,
-  type State,
-} from '../../tasks/search/counts.js';
+import { addTallies, cappedCount, countStates } from '../../tasks/search/counts.js';
 import { taskQuery, type Search } from '../../tasks/search/filter.js';
 import { BEFORE_ALL, findRows } from '../../tasks/search/rows.js';
 import { readBox } from '../../tasks/search/suggest.js';
-import { allows, STATUS } from '../../tasks/status.js';
+import { allows, STATES, STATUS, type State } from '../../tasks/status.js';
 import { explainRefusal, pageSize } from '../query.js';
 import type { Call, Reply } from '../route.js';
 import { query as queryString } from '../templates/text.js';
@@ -32,7 +26,7 @@ function withQueueNames(search: Search, queues: Queue[]): Search {
 }
 
 /** The one state that the search is for, if there is one. The columns follow it. */
-function stateOf({ status, cause }: Search): State | undefined {
+function searchedState({ status, cause }: Search): State | undefined {
   if (status === undefined && cause !== undefined) return 'failed';
   return STATES.find((state) => state === status);
 }
@@ -41,7 +35,7 @@ async function results(call: Call, search: Search, queues: Queue[]): Promise<obj
   const { context } = call;
   const options = readOptions(call.options);
   const query = await taskQuery(context, search);
-  const state = stateOf(search);
+  const state = searchedState(search);
   const [page, counts, ofOddStatus] = await Promise.all([
     findRows(context, query, options, pageSize(options)),
     countStates(context, search, queues),
@@ -68,7 +62,7 @@ export async function listPage(call: Call): Promise<Reply> {
   const data = {
     search,
     queues,
-    queue_names: new Map(queues.map(({ _id, name }) => [String(_id), name])),
+    queue_names: queueNames(queues),
     box: q ?? boxText(withQueueNames(search, queues)),
     page_size: call.options['.limit'],
     states: STATES,

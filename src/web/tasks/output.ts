@@ -11,6 +11,7 @@ import { getTask } from '../../tasks/search/find.js';
 import { labelOf } from '../../tasks/search/rows.js';
 import { hasEnded } from '../../tasks/status.js';
 import { attemptOf, type StreamName, type Task } from '../../tasks/task.js';
+import { TEXT_CONTENT } from '../media-types.js';
 import type { Call, Reply } from '../route.js';
 
 const PAGE_BYTES = 64 * 1024;
@@ -50,7 +51,7 @@ export async function outputReply(call: Call, stream: StreamName): Promise<Reply
   if (download || !call.wantsPage) {
     const body = readShownOutput(context, task.params, output, start, end);
     const filename = download ? `${String(task._id)}-${stream}.txt` : undefined;
-    return { content: { type: 'text/plain; charset=utf-8', body, filename } };
+    return { content: { type: TEXT_CONTENT, body, filename } };
   }
   const data = {
     id: String(task._id),

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { validate } from '../../common/validate.js';
+import { oneOf, validate } from '../../common/validate.js';
 import { dotOptions } from '../../database/query-options.js';
 import { withoutBlanks } from '../../database/query-values.js';
 import { MEDIA_TYPES, WRITERS, type Format } from '../../tasks/export/formats.js';
@@ -11,7 +11,7 @@ import type { Call, Reply } from '../route.js';
 import { listPage } from './list.js';
 
 const FORMATS = Object.keys(MEDIA_TYPES) as Format[];
-const format = z.enum(FORMATS, { error: `must be one of ${FORMATS.join(', ')}` }).optional();
+const format = oneOf(FORMATS).optional();
 
 /** These ask for the documents themselves, which a browser then gets in place of the list. */
 const RAW_OPTIONS = ['.count', '.fields', '.terse', '.full', '.epoch', '.pretty', '.format'];

@@ -1,3 +1,4 @@
+import { sum } from '../../common/collections.js';
 import { toNumber } from './numbers.js';
 
 type Point = Record<string, unknown>;
@@ -39,10 +40,6 @@ export function plot(points: Point[] | undefined, keys: string[], stacked = fals
     };
   });
   return { top, empty: highest === 0, shapes };
-}
-
-function sum(values: number[]): number {
-  return values.reduce((total, value) => total + value, 0);
 }
 
 /** The next round number whose half is round too. */

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { ObjectId } from 'mongodb';
 import { toJson } from '../../common/json.js';
+import { clip as clipText } from '../../common/text.js';
 import { statusWord } from '../../tasks/status.js';
 
 /** Any value as text: a string as it is, an id as hex, nothing as nothing, the rest as JSON. */
@@ -17,9 +18,7 @@ export function json(value: unknown, pretty: unknown = false): string {
 }
 
 export function clip(value: unknown, length = 120): string {
-  const whole = text(value);
-  if (whole.length <= length) return whole;
-  return `${whole.slice(0, length - 1).replace(/[\ud800-\udbff]$/, '')}…`;
+  return clipText(text(value), length);
 }
 
 /** One segment of a URL's path. */

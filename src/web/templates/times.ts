@@ -1,4 +1,5 @@
-import { DAY, HOUR, MINUTE, SECOND, spanInWords } from '../../common/words.js';
+import { DAY, HOUR, MINUTE, SECOND } from '../../common/time.js';
+import { spanInWords, utcInWords } from '../../common/words.js';
 import { NOTHING, numeric, toNumber } from './numbers.js';
 
 // As milliseconds this is 1973, and as seconds the year 5138.
@@ -6,7 +7,7 @@ const LARGEST_EPOCH_SECONDS = 1e11;
 const WITHOUT_ZONE = /^\d{4}-\d\d-\d\dT[\d:.]+$/;
 
 /** A date from a Date, ISO text (UTC unless it says otherwise), or seconds or milliseconds. */
-export function toDate(value: unknown): Date | undefined {
+function toDate(value: unknown): Date | undefined {
   const date = new Date(epochMs(value));
   return Number.isNaN(date.getTime()) ? undefined : date;
 }
@@ -25,7 +26,8 @@ export function iso(value: unknown): string {
 
 /** 2027-01-04 16:30:00 UTC */
 export function exact(value: unknown): string {
-  return iso(value).replace(/T(.{8}).*/, ' $1 UTC') || NOTHING;
+  const date = toDate(value);
+  return date ? utcInWords(date) : NOTHING;
 }
 
 /** Milliseconds from one time to another. */

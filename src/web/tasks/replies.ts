@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { oid } from '../schemas.js';
 
-const oid = z.object({ $oid: z.string() });
 const date = z.union([z.string(), z.number()]);
 const output = z.union([z.string(), oid]).nullable().describe("The text, or a stored file's id");
 

@@ -1,0 +1,12 @@
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+/** Node's timers fire at once when given more than this. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** Milliseconds since a stored time, or 0 if it is not one. */
+export function ageMs(time: unknown, now: Date): number {
+  return time instanceof Date ? Math.max(0, now.getTime() - time.getTime()) : 0;
+}
