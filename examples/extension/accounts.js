@@ -3,7 +3,7 @@
 const SHOWN = 20;
 
 /**
- * @param {import('batchyard').ExtensionHost} batchyard
+ * @param {import('batchyard').Batchyard} batchyard
  * @param {{ collection: string, queue: string }} args
  */
 export async function init(batchyard, { collection, queue }) {
