@@ -11,7 +11,7 @@ import { IN_HAND, STATUS } from '../tasks/status.js';
 import { taskCollection } from '../tasks/task.js';
 
 /** Counting stops here, so a share grows by at most this much in one round. */
-const MOST_READY_COUNTED = 1000;
+const MAX_READY_COUNTED = 1000;
 /** A start that will be allowed within this time needs its thread now. */
 const SOON_MS = SECOND;
 
@@ -32,7 +32,7 @@ export function countActive(
 ): Promise<number> {
   const filter = { queue: queue._id, status: { $in: [STATUS.queued, ...IN_HAND] } };
   // One more than the budget shows that it is not enough.
-  const limit = Math.min(budget + 1, running + MOST_READY_COUNTED);
+  const limit = Math.min(budget + 1, running + MAX_READY_COUNTED);
   return taskCollection(context).countDocuments(filter, { limit, ...hint(context.db, BY_QUEUE) });
 }
 

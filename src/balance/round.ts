@@ -14,7 +14,7 @@ import { surveyBalance, type Survey } from './survey.js';
 
 /** How long an unfinished round is left alone. It grows, so slow rounds cannot all undo each other. */
 const PATIENCE_MS = 1.5 * SECOND;
-const MOST_PATIENCE_MS = 15 * SECOND;
+const MAX_PATIENCE_MS = 15 * SECOND;
 
 export interface Change {
   queue: Queue;
@@ -44,7 +44,7 @@ export function changesOf({ queues, shares }: Survey): Change[] {
 
 async function begin(context: Context, state: BalancerState): Promise<number | undefined> {
   const now = context.clock.now();
-  const patienceMs = Math.min((state.unfinished ?? 0) * PATIENCE_MS, MOST_PATIENCE_MS);
+  const patienceMs = Math.min((state.unfinished ?? 0) * PATIENCE_MS, MAX_PATIENCE_MS);
   if (ageMs(state.began, now) < patienceMs) return undefined;
   const round = (state.round ?? 0) + 1;
   try {

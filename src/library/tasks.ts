@@ -8,10 +8,9 @@ import type { ActionResult } from '../tasks/actions.js';
 import { readOutput } from '../tasks/output/read.js';
 import { actOnSearch } from '../tasks/search/act.js';
 import { taskQuery, type Search } from '../tasks/search/filter.js';
-import { getTask } from '../tasks/search/find.js';
 import { statusWord, type StatusWord } from '../tasks/status.js';
 import { submitOptions, submitTasks, type Row } from '../tasks/submit/submit.js';
-import { attemptOf, type Params, type StreamName, type Task } from '../tasks/task.js';
+import { attemptOf, getTask, type Params, type StreamName, type Task } from '../tasks/task.js';
 
 export interface SubmitOptions {
   run_at?: Date | string;

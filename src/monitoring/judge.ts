@@ -1,7 +1,7 @@
 import { worstFirst, type Result, type Status } from './status.js';
 
-const MOST_FINDINGS = 20;
-const MOST_NAMED = 3;
+const MAX_FINDINGS = 20;
+const MAX_NAMED = 3;
 
 /** One measurement of a queue, a node, a schedule or a disk. */
 export interface Reading {
@@ -41,8 +41,8 @@ export function judge({ unit, readings, calm }: Measurement, thresholds: Thresho
     .filter(({ status }) => status !== 'OK')
     .sort(worstFirst);
 
-  const phrases = findings.slice(0, MOST_NAMED).map(({ message }) => message);
-  if (findings.length > MOST_NAMED) phrases.push(`and ${findings.length - MOST_NAMED} more`);
+  const phrases = findings.slice(0, MAX_NAMED).map(({ message }) => message);
+  if (findings.length > MAX_NAMED) phrases.push(`and ${findings.length - MAX_NAMED} more`);
   return {
     status: findings[0]?.status ?? 'OK',
     message: phrases.join('; ') || calm,
@@ -50,7 +50,7 @@ export function judge({ unit, readings, calm }: Measurement, thresholds: Thresho
     unit,
     warning: thresholds.warning,
     critical: thresholds.critical,
-    findings: findings.slice(0, MOST_FINDINGS),
+    findings: findings.slice(0, MAX_FINDINGS),
   };
 }
 

@@ -5,8 +5,8 @@ import { HEX_ID } from '../database/expressions.js';
 import { SORT_FIELDS } from './query.js';
 import { count, cronText, jsonObject, period, retryDelay } from './values.js';
 
-const MOST_TRIGGERS = 500;
-const MOST_EXCLUSIONS = 500;
+const MAX_TRIGGERS = 500;
+const MAX_EXCLUSIONS = 500;
 
 const triggerInput = z
   .strictObject({
@@ -40,10 +40,10 @@ export const timingInput = z.object({
   triggers: z
     .array(triggerInput)
     .min(1, { error: 'must hold at least one trigger' })
-    .max(MOST_TRIGGERS, { error: `must hold at most ${MOST_TRIGGERS} triggers` }),
+    .max(MAX_TRIGGERS, { error: `must hold at most ${MAX_TRIGGERS} triggers` }),
   exclusions: z
     .array(exclusionInput)
-    .max(MOST_EXCLUSIONS, { error: `must hold at most ${MOST_EXCLUSIONS} windows` })
+    .max(MAX_EXCLUSIONS, { error: `must hold at most ${MAX_EXCLUSIONS} windows` })
     .transform((windows) => windows.toSorted((a, b) => a.from.getTime() - b.from.getTime()))
     .default([]),
 });

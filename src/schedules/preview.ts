@@ -4,7 +4,7 @@ import { listTimes, mergeTimelines, timelineOf } from './rules/times.js';
 import type { ZonedTrigger } from './schedule.js';
 import { cronText } from './values.js';
 
-const USUAL_COUNT = 5;
+const DEFAULT_COUNT = 5;
 
 export interface Preview {
   zone: string;
@@ -17,11 +17,11 @@ export function previewCron(input: unknown, now: Date): Preview {
   const { cron, dialect, zone, after, count } = validate(previewInput, input);
   validate(cronText(dialect), cron, 'cron');
   const timing = { zone: zone ?? undefined, triggers: [{ cron }] };
-  return previewTiming(timing, after ?? now, count ?? USUAL_COUNT);
+  return previewTiming(timing, after ?? now, count ?? DEFAULT_COUNT);
 }
 
 /** The times at which a schedule would run if it were saved at `now`. */
-export function previewTiming(input: unknown, now: Date, count = USUAL_COUNT): Preview {
+export function previewTiming(input: unknown, now: Date, count = DEFAULT_COUNT): Preview {
   const { zone, exclusions, ...timing } = validate(timingInput, input);
   const triggers = timing.triggers.map((trigger) => ({ ...trigger, zone: trigger.zone ?? zone }));
   const timeline = mergeTimelines(triggers.map((trigger) => timelineOf(trigger, now, exclusions)));

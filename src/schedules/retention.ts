@@ -17,7 +17,7 @@ const TURN = 'run retention';
 const LOOK_EVERY_MS = 10_000;
 /** Even with a retention of 0, so that a slow scheduler's insert still finds the id taken. */
 const SHORTEST_MS = 10_000;
-const MOST_PER_TURN = 2000;
+const MAX_PER_TURN = 2000;
 /** The rest after a turn is this many times its length, so many schedules cost little more. */
 const REST_FACTOR = 100;
 
@@ -49,7 +49,7 @@ export function startRunRetention(context: Context): Duty {
     const deleted = await deleteExpiredRuns(context);
     const idleMs = deleted > 0 ? 0 : (performance.now() - started) * REST_FACTOR;
     await passTurn(context, TURN, Math.min(idleMs, 60_000));
-    return deleted >= MOST_PER_TURN ? 0 : LOOK_EVERY_MS;
+    return deleted >= MAX_PER_TURN ? 0 : LOOK_EVERY_MS;
   });
 }
 
@@ -84,7 +84,7 @@ async function deleteRuns(context: Context, owners: Owner[], keptMs: number): Pr
     status: { $nin: [STATUS.waiting, STATUS.queued, ...IN_HAND] },
   };
   const ids = await taskCollection(context)
-    .find(expired, { projection: { _id: 1 }, limit: MOST_PER_TURN })
+    .find(expired, { projection: { _id: 1 }, limit: MAX_PER_TURN })
     .map(({ _id }) => _id)
     .toArray();
   if (ids.length === 0) return 0;

@@ -10,7 +10,7 @@ import { taskCollection } from './task.js';
 
 const TURN = 'retention';
 const LOOK_EVERY_MS = 10_000;
-const MOST_PER_TURN = 5000;
+const MAX_PER_TURN = 5000;
 
 /** Deletes some of the queue's tasks that ended over `retentionMs` ago, and answers how many. */
 async function deleteExpired(context: Context, queue: Queue, retentionMs: number): Promise<number> {
@@ -25,7 +25,7 @@ async function deleteExpired(context: Context, queue: Queue, retentionMs: number
     // A schedule's runs follow the schedule's retention.
     schedule: { $exists: false },
   };
-  const { changed } = await actOnTasks(context, { action: 'delete', filter, limit: MOST_PER_TURN });
+  const { changed } = await actOnTasks(context, { action: 'delete', filter, limit: MAX_PER_TURN });
   return changed;
 }
 
@@ -39,7 +39,7 @@ export function startRetention(context: Context): Duty {
 
     let hasMore = false;
     for (const { queue, retentionMs } of queues) {
-      if ((await deleteExpired(context, queue, retentionMs)) === MOST_PER_TURN) hasMore = true;
+      if ((await deleteExpired(context, queue, retentionMs)) === MAX_PER_TURN) hasMore = true;
     }
     await passTurn(context, TURN, 0);
     return hasMore ? 0 : LOOK_EVERY_MS;

@@ -1,5 +1,7 @@
 import type { Collection, Document, ObjectId } from 'mongodb';
+import { NotFound } from '../common/errors.js';
 import type { Context } from '../database/context.js';
+import { parseId } from '../database/expressions.js';
 
 export type Params = Record<string, unknown>;
 
@@ -68,4 +70,11 @@ export function taskCollection({ db }: Context): Collection<Task> {
 
 export function attemptOf({ attempt }: Pick<Task, 'attempt'>): number {
   return Number.isSafeInteger(attempt) ? (attempt as number) : 1;
+}
+
+export async function getTask(context: Context, id: string): Promise<Task> {
+  const _id = parseId(id);
+  const task = _id && (await taskCollection(context).findOne({ _id }, { bsonRegExp: true }));
+  if (!task) throw new NotFound(`no task with id ${id.slice(0, 100)}`);
+  return task;
 }

@@ -40,6 +40,10 @@ export function readPairs(words: string[]): Record<string, string> {
   return Object.fromEntries(keys.map((key, index) => [key, words[2 * index + 1] as string]));
 }
 
+export function namesJsonLines(file = ''): boolean {
+  return /\.(jsonl|ndjson)$/i.test(file);
+}
+
 export function queuePath(queue: string): string {
   if (queue === '') throw new UserError("the queue's name is empty");
   return `/queues/${encodeURIComponent(queue)}`;

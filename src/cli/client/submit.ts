@@ -4,12 +4,11 @@ import { text } from 'node:stream/consumers';
 import { Option, type Command } from 'commander';
 import { UserError } from '../../common/errors.js';
 import { printJson, say, taskCount } from '../terminal.js';
-import { readJson, readJsonObject, readPairs } from './arguments.js';
+import { namesJsonLines, readJson, readJsonObject, readPairs } from './arguments.js';
 import { addClientCommand, examples, type Action } from './command.js';
 import { Upload } from './server.js';
 
 const TYPES = { csv: 'text/csv', jsonl: 'application/x-ndjson' };
-const JSON_LINES_ENDINGS = ['.jsonl', '.ndjson'];
 
 interface SubmitOptions {
   runAt?: string;
@@ -59,11 +58,10 @@ const createTasks = creating(async ([given = ''], { collection }) => {
 });
 
 const importFile: Action<SubmitOptions> = async (server, [queue = '', file = ''], options) => {
-  const isJsonLines = JSON_LINES_ENDINGS.includes(extname(file).toLowerCase());
   if (!options.format && extname(file).toLowerCase() === '.json') {
     throw new UserError('for a JSON list use create-tasks QUEUE - <FILE; or give --format jsonl');
   }
-  const type = TYPES[options.format ?? (isJsonLines ? 'jsonl' : 'csv')];
+  const type = TYPES[options.format ?? (namesJsonLines(file) ? 'jsonl' : 'csv')];
   const query = new URLSearchParams({ queue, ...submitFields(options), '.terse': '1' });
   if (file !== '-') query.set('filename', basename(file));
 

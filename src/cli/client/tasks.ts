@@ -6,7 +6,13 @@ import { messageOf, UserError } from '../../common/errors.js';
 import { clip } from '../../common/text.js';
 import { statusWord } from '../../tasks/status.js';
 import { printJson, printTable, say, taskCount } from '../terminal.js';
-import { addFilterOptions, readFilter, wholeNumber, type FilterOptions } from './arguments.js';
+import {
+  addFilterOptions,
+  namesJsonLines,
+  readFilter,
+  wholeNumber,
+  type FilterOptions,
+} from './arguments.js';
 import { addClientCommand, examples, type Action } from './command.js';
 
 const DEFAULT_LIMIT = 20;
@@ -71,7 +77,7 @@ interface ExportOptions extends FilterOptions {
 
 const exportTasks: Action<ExportOptions> = async (server, words, options) => {
   const { output, json } = options;
-  const isJsonLines = json || /\.(jsonl|ndjson)$/i.test(output ?? '');
+  const isJsonLines = json || namesJsonLines(output);
   const format = options.format ?? (isJsonLines ? 'jsonl' : 'csv');
   const pieces = server.stream('GET', '/tasks', {
     ...readFilter(words, options),

@@ -11,8 +11,8 @@ import { IN_HAND, STATUS } from '../../tasks/status.js';
 import { taskCollection, type Task } from '../../tasks/task.js';
 import { reporter, type Finding } from './finding.js';
 
-const MOST_EXAMINED = 10_000;
-const MOST_NAMED = 10;
+const MAX_EXAMINED = 10_000;
+const MAX_NAMED = 10;
 /** A runner moves its task from claimed to running as soon as it starts. */
 const START_WITHIN_MS = 5 * MINUTE;
 
@@ -23,7 +23,7 @@ const { warning } = reporter('stuck tasks');
 function heldByPerl(context: Context, queues: Task['queue'][]): Promise<Held[]> {
   const filter = { queue: { $in: queues }, status: { $in: IN_HAND }, claim: { $exists: false } };
   return taskCollection(context)
-    .find(filter, { projection: { status: 1, node: 1, mtime: 1 }, limit: MOST_EXAMINED })
+    .find(filter, { projection: { status: 1, node: 1, mtime: 1 }, limit: MAX_EXAMINED })
     .maxTimeMS(context.config.query_timeout)
     .toArray();
 }
@@ -62,8 +62,8 @@ export async function examineRunners(context: Context): Promise<Finding[]> {
     return symptom ? [{ id: String(task._id), where: `${symptom} (${task.node})` }] : [];
   });
   return groupBy(suspects, ({ where }) => where).map((group) => {
-    const ids = group.slice(0, MOST_NAMED).map(({ id }) => id);
-    const more = group.length > MOST_NAMED ? ` (the first ${MOST_NAMED})` : '';
+    const ids = group.slice(0, MAX_NAMED).map(({ id }) => id);
+    const more = group.length > MAX_NAMED ? ` (the first ${MAX_NAMED})` : '';
     return warning(
       `${counted(group.length, 'task')} ${group[0].where}. Each holds a thread, and Batchyard ` +
         `never takes a task from Perl unasked. If the runner is dead, cancel, then retry${more}:\n` +

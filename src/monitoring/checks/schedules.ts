@@ -6,7 +6,7 @@ import type { Queue } from '../../queues/queue.js';
 import { scheduleCollection, type StoredSchedule } from '../../schedules/store.js';
 import { seconds, tally, type Measurement, type Reading } from '../judge.js';
 
-const MOST_READ = 1000;
+const MAX_READ = 1000;
 
 /** A schedule that an operator has switched off, cancelled or removed is no trouble. */
 const WANTED = { 'summary.active': true, 'state.cancelled': false, source: { $ne: 'removed' } };
@@ -21,7 +21,7 @@ function findSchedules(
 ): Promise<StoredSchedule[]> {
   const projection = { key: 1, summary: 1, 'state.retry_count': 1 };
   const whole = { ...WANTED, ...filter, queue: queue?._id } as Filter<StoredSchedule>;
-  return scheduleCollection(context).find(whole, { projection, sort, limit: MOST_READ }).toArray();
+  return scheduleCollection(context).find(whole, { projection, sort, limit: MAX_READ }).toArray();
 }
 
 function about({ _id, key }: StoredSchedule, words: string): Omit<Reading, 'value'> {

@@ -7,7 +7,7 @@ import { isExhausted, isWithdrawn, settingsOf } from './settings.js';
 
 // What people, programs and the config file can do to a schedule. None of it stops a running task.
 
-const MOST_REQUESTS = 100;
+const MAX_REQUESTS = 100;
 
 /** The schedule's present state forbids what was asked. */
 export class ScheduleConflict extends UserError {
@@ -81,8 +81,8 @@ export function requestRun(
   const isSame = ({ retry_of }: Pick<Run, 'retry_of'>): boolean =>
     String(retry_of) === String(earlier?.retry_of);
   if ([...started, ...state.requests].some(isSame)) return schedule;
-  if (state.requests.length >= MOST_REQUESTS) {
-    throw new ScheduleConflict(`the schedule ${key} already has ${MOST_REQUESTS} runs waiting`);
+  if (state.requests.length >= MAX_REQUESTS) {
+    throw new ScheduleConflict(`the schedule ${key} already has ${MAX_REQUESTS} runs waiting`);
   }
   const request: Run = { cause: 'manual', due: now, params, ...earlier };
   return withState(schedule, { requests: [...state.requests, request] });

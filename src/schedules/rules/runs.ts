@@ -9,7 +9,7 @@ import { settingsOf } from './settings.js';
 import { listTimes } from './times.js';
 
 const RECENT_RUNS = 10;
-const MOST_MISSED_COUNTED = 100;
+const MAX_MISSED_COUNTED = 100;
 
 /** Takes the step that is due, if one is: the cursor moves and the lock names the run's task. */
 export function fire(schedule: Schedule, now: Date, task: ObjectId): Schedule {
@@ -49,10 +49,10 @@ function standsFor(run: Run, track: Track): boolean {
 function withMissedTimes(schedule: Schedule, run: Run, now: Date): Run {
   const { timeline } = tracksOf(schedule).find((track) => standsFor(run, track)) as Track;
   const [after, until] = [run.due.getTime(), now.getTime()];
-  const passed = 1 + listTimes(timeline, { after, until, count: MOST_MISSED_COUNTED }).length;
+  const passed = 1 + listTimes(timeline, { after, until, count: MAX_MISSED_COUNTED }).length;
   if (passed === 1 && until - after < ON_TIME_MS) return run;
 
-  const count = Math.min(passed, MOST_MISSED_COUNTED);
+  const count = Math.min(passed, MAX_MISSED_COUNTED);
   return { ...run, cause: 'catch_up', missed: { count, more: passed > count, from: run.due } };
 }
 

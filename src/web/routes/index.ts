@@ -1,17 +1,21 @@
 import type { MenuEntry, Route } from '../route.js';
 import { auditRoutes } from './audit.js';
 import { balanceRoutes } from './balance.js';
+import { batchRoutes } from './batches.js';
 import { failureRoutes } from './failures.js';
 import { healthRoutes } from './health.js';
 import { infoRoutes } from './info.js';
+import { iomRoutes } from './iom.js';
 import { monitoringRoutes } from './monitoring.js';
 import { nodeRoutes } from './nodes.js';
 import { openApiRoutes } from './openapi.js';
 import { overviewRoutes } from './overview.js';
 import { queueRoutes } from './queues.js';
 import { scheduleRoutes } from './schedules.js';
+import { scheduleChangeRoutes } from './schedules-changes.js';
 import { submissionRoutes } from './submissions.js';
 import { taskRoutes } from './tasks.js';
+import { uploadRoutes } from './uploads.js';
 
 /** In the order in which they are tried. A queue's name may hold slashes, so its facets go first. */
 export const ROUTES: Route[] = [
@@ -19,11 +23,15 @@ export const ROUTES: Route[] = [
   ...healthRoutes,
   ...infoRoutes,
   ...submissionRoutes,
+  ...uploadRoutes,
+  ...batchRoutes,
   ...taskRoutes,
   ...failureRoutes,
   ...queueRoutes,
   ...nodeRoutes,
   ...scheduleRoutes,
+  ...scheduleChangeRoutes,
+  ...iomRoutes,
   ...balanceRoutes,
   ...monitoringRoutes,
   ...auditRoutes,

@@ -12,8 +12,6 @@ import type { Route } from '../route.js';
 import { editSchedule, newSchedule, redrawEditor } from '../schedules/editor.js';
 import { describeTimes, describeTriggers, listPageData, showSchedule } from '../schedules/pages.js';
 import { runsReply, scheduleReply, timesReply } from '../schedules/replies.js';
-import { iomRoutes } from './iom.js';
-import { scheduleChangeRoutes } from './schedules-changes.js';
 
 const PAGE_SIZE = 50;
 
@@ -110,6 +108,4 @@ export const scheduleRoutes: Route[] = [
       return { json: { next: triggerTimes(await getSchedule(context, path.id ?? ''), window) } };
     },
   },
-  ...scheduleChangeRoutes,
-  ...iomRoutes,
 ];

@@ -6,8 +6,6 @@ import { submitFile } from '../submissions/file-request.js';
 import { formQuery, formReply, submitForm, submitPage } from '../submissions/form.js';
 import { receiptReply, receiptSchema } from '../submissions/reply.js';
 import { queueNamed, submissionSchema, submitRequest } from '../submissions/request.js';
-import { batchRoutes } from './batches.js';
-import { uploadRoutes } from './uploads.js';
 
 const TYPE_HINT = 'set Content-Type to application/json, text/csv or application/x-ndjson';
 
@@ -50,6 +48,4 @@ export const submissionRoutes: Route[] = [
     handle: submit,
     form: submitPage,
   },
-  ...uploadRoutes,
-  ...batchRoutes,
 ];

@@ -14,12 +14,12 @@ import {
   type Upload,
 } from '../../tasks/files/uploads.js';
 import type { Call, Reply, Route } from '../route.js';
+import { batchReply, fileReply, presentBatches } from '../submissions/batches.js';
 import { FILE_TYPES, withSentFile } from '../submissions/file-body.js';
 import { fileRequestSchema, readFileRequest } from '../submissions/file-request.js';
 import { submitPage } from '../submissions/form.js';
 import { noticeOf, receiptReply, receiptSchema } from '../submissions/reply.js';
 import { query } from '../templates/text.js';
-import { batchReply, fileReply, presentBatches } from './batches.js';
 
 /** A browser waits for the load of this many rows; it watches a longer one on the batch's page. */
 const FEW_ROWS = 1000;

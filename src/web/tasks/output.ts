@@ -7,10 +7,9 @@ import { readShownOutput } from '../../tasks/output/shown.js';
 import { readWindow } from '../../tasks/output/window.js';
 import { attemptsIn } from '../../tasks/present.js';
 import { redactionFor } from '../../tasks/redact.js';
-import { getTask } from '../../tasks/search/find.js';
 import { labelOf } from '../../tasks/search/rows.js';
 import { hasEnded } from '../../tasks/status.js';
-import { attemptOf, type StreamName, type Task } from '../../tasks/task.js';
+import { attemptOf, getTask, type StreamName, type Task } from '../../tasks/task.js';
 import { TEXT_CONTENT } from '../media-types.js';
 import type { Call, Reply } from '../route.js';
 

@@ -6,10 +6,9 @@ import { ACTIONS } from '../../tasks/action-writes.js';
 import { readWindow } from '../../tasks/output/window.js';
 import { attemptsIn, presentTask } from '../../tasks/present.js';
 import { redactionFor } from '../../tasks/redact.js';
-import { getTask } from '../../tasks/search/find.js';
 import { labelOf } from '../../tasks/search/rows.js';
 import { allows, hasEnded, statusWord } from '../../tasks/status.js';
-import { attemptOf, STREAMS } from '../../tasks/task.js';
+import { attemptOf, getTask, STREAMS } from '../../tasks/task.js';
 import type { Call, Reply } from '../route.js';
 
 const TAIL_BYTES = 8 * 1024;
