@@ -52,6 +52,7 @@ export function peerDrainRate(bench, settings, count) {
     });
     await callRate(count, 20, (n) => peer.now('line', { n }));
 
+    const start = Date.now();
     await peer.start();
     const finished = { lastFinishedAt: { $type: 'date' } };
     await waitFor(
@@ -59,7 +60,6 @@ export function peerDrainRate(bench, settings, count) {
       LONG,
     );
     const done = await jobs.find().toArray();
-    const start = Math.min(...done.map(({ lastRunAt }) => lastRunAt));
     return (count * 1000) / (Math.max(...done.map(({ lastFinishedAt }) => lastFinishedAt)) - start);
   });
 }
