@@ -5,6 +5,7 @@ import { perConnection, type Actor, type Context } from '../database/context.js'
 import { UNJOURNALED } from '../database/database.js';
 import { isDuplicate, outlastOutage } from '../database/outage.js';
 import { newBatchId } from '../tasks/ids.js';
+import { mergeBursts } from './bursts.js';
 import { clip, clipText } from './clip.js';
 import {
   auditCollection,
@@ -15,7 +16,7 @@ import {
 } from './entry.js';
 
 const PATIENCE_MS = 10_000;
-const SUBMISSIONS_EVERY_MS = 50;
+const SUBMISSIONS_EVERY_MS = 100;
 const MAX_SUBJECT = 300;
 
 function inserter(
@@ -33,9 +34,13 @@ function inserter(
 
 const writers = perConnection((context) => {
   const changes = new Batcher(inserter(auditCollection(context)));
-  const submissions = new Batcher(inserter(submissionCollection(context), UNJOURNALED), {
-    delayMs: SUBMISSIONS_EVERY_MS,
-  });
+  const insertSubmissions = inserter(submissionCollection(context), UNJOURNALED);
+  const submissions = new Batcher(
+    (entries: AuditEntry[]) => insertSubmissions(mergeBursts(entries)),
+    {
+      delayMs: SUBMISSIONS_EVERY_MS,
+    },
+  );
   context.db.beforeClose(() => submissions.flush());
   return { changes, submissions };
 });

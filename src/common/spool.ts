@@ -39,7 +39,12 @@ export class Spool {
     const file = openSync(path, 'ax+', 0o600);
     // Without a name, the file goes with the process however that ends.
     unlinkSync(path);
-    writeFileSync(file, Buffer.concat(this.pieces));
+    try {
+      writeFileSync(file, Buffer.concat(this.pieces));
+    } catch (error) {
+      closeSync(file);
+      throw error;
+    }
     this.file = file;
     this.pieces = [];
   }

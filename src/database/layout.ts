@@ -76,6 +76,7 @@ const OTHER_INDEXES: Record<string, IndexDescription[]> = {
     EXPIRY,
   ],
   [`${PREFIX}batches`]: [{ key: { sha256: 1 } }],
+  [`${PREFIX}deleted_queues`]: [EXPIRY],
   [`${PREFIX}uploads`]: [EXPIRY],
   [`${PREFIX}uploads.pieces`]: [EXPIRY],
 };

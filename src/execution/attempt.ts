@@ -30,6 +30,7 @@ export class Attempt implements Observer {
     context: Context,
     readonly task: ClaimedTask,
     readonly launcher: Launcher,
+    private readonly timeout?: { ms: number; text: string },
   ) {
     this.outputs = {
       stdout: new Output(context, task._id, 'stdout'),
@@ -38,16 +39,12 @@ export class Attempt implements Observer {
   }
 
   /** Resolves with no outcome if the task never started, and can go back to its queue. */
-  async run(timeout?: { ms: number; text: string }): Promise<Outcome | undefined> {
+  async run(): Promise<Outcome | undefined> {
     const { task, launcher } = this;
     if (task.cancel_requested) return CANCELLED;
     const params = task.params ?? {};
     const launch = { id: String(task._id), params, attempt: attemptOf(task) };
     this.job = launcher.start({ ...launch, isRerunnable: isRerunnable(task) }, this);
-    if (timeout && timeout.ms <= LONGEST_TIMER_MS) {
-      const stop = { status: STATUS.failed, error: `timed out after ${timeout.text}` };
-      this.timer = setTimeout(() => this.stop(stop), timeout.ms);
-    }
 
     const ending = await this.job.ended;
     this.hasEnded = true;
@@ -69,9 +66,12 @@ export class Attempt implements Observer {
     this.job?.abort(stop.error);
   }
 
+  /** The timeout counts from here: the wait for a process is not the task's own time. */
   started(): void {
-    // The wait for a process to start or come free is not the task's own time.
-    this.timer?.refresh();
+    const { timeout } = this;
+    if (!timeout || timeout.ms > LONGEST_TIMER_MS) return;
+    const stop = { status: STATUS.failed, error: `timed out after ${timeout.text}` };
+    this.timer = setTimeout(() => this.stop(stop), timeout.ms);
   }
 
   output(stream: StreamName, bytes: Buffer): void {

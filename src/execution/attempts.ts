@@ -51,14 +51,12 @@ export class Attempts implements Running {
 
   /** Runs a claimed task, and resolves when its outcome is stored and its thread is free. */
   async run(task: ClaimedTask, launcher: Launcher, origin: Origin): Promise<void> {
-    const attempt = new Attempt(this.context, task, launcher);
     const ms = origin.rules?.timeoutMs;
+    const timeout = ms ? { ms, text: String(origin.queue.timeout) } : undefined;
+    const attempt = new Attempt(this.context, task, launcher, timeout);
     this.inHand.add(attempt);
     try {
-      const outcome = await attempt.run(
-        ms ? { ms, text: String(origin.queue.timeout) } : undefined,
-      );
-      await this.recorder.record(attempt, outcome, origin);
+      await this.recorder.record(attempt, attempt.run(), origin);
     } finally {
       this.inHand.delete(attempt);
       attempt.close();

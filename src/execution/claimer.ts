@@ -54,7 +54,8 @@ async function permit(
 /** Claims as many of the tasks next in `line` as fairness, the breaker and the rate limit allow. */
 export async function claimNext(parts: NodeParts, line: Line, wish: Wish): Promise<Catch> {
   const { queue, rules, isPerl } = wish;
-  await line.fill(queue, wish.count, parts.lease.id);
+  const lease = parts.lease.id;
+  await line.fill(queue, wish.count, lease);
   if (line.length === 0) return { tasks: [] };
 
   const wanted = Math.min(wish.count, line.length, await fairCount(parts, wish, line.length));
@@ -64,5 +65,9 @@ export async function claimNext(parts: NodeParts, line: Line, wish: Wish): Promi
   const ids = line.take(count);
   const tasks = await parts.claims.take(ids, { maxAttempts: rules.maxAttempts, isPerl });
   if (tasks.length < ids.length) line.noteContention();
-  return { tasks };
+  if (parts.lease.id === lease) return { tasks };
+
+  // The threads for these tasks, and maybe the tasks too, went with the old lease.
+  await parts.claims.giveBack(tasks);
+  return { tasks: [] };
 }

@@ -38,6 +38,13 @@ export class Claims {
     return ids.flatMap((id) => won.get(String(id)) ?? []);
   }
 
+  /** For tasks from one `take` that will not be started. */
+  async giveBack(tasks: ClaimedTask[]): Promise<void> {
+    const ids = tasks.map(({ _id }) => _id);
+    const token = tasks[0]?.claim;
+    if (token) await outlastOutage(() => releaseClaim(this.context, ids, token));
+  }
+
   async checkDoubts(): Promise<void> {
     for (const doubt of this.doubts) {
       await releaseClaim(this.context, doubt.ids, doubt.token);

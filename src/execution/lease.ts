@@ -62,8 +62,9 @@ export class OwnLease {
     const profile = this.profile();
     const isRenewed = this.id !== '' && (await this.write(this.id, profile, false));
     if (!isRenewed) {
-      if (this.id)
+      if (this.id) {
         context.log.warn('this node was taken for dead, and carries on with a new lease');
+      }
       // A new id, or whoever is clearing up after the old one would take our new tasks too.
       const id = randomBytes(8).toString('hex');
       await this.write(id, profile, true);

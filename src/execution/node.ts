@@ -122,8 +122,9 @@ export class ExecutionNode implements Running {
     }
 
     const ids = queues.map(({ _id }) => _id);
-    for (const id of ids.length > 0 ? await queuesWithWork(context, ids) : [])
+    for (const id of ids.length > 0 ? await queuesWithWork(context, ids) : []) {
       runners.get(id)?.noteWork();
+    }
     await claims.checkDoubts();
     return POLL_MS;
   }

@@ -34,8 +34,9 @@ type OutputEnd = (stream: StreamName) => string;
 
 /** A command hands back its OUT parameters as a JSON object on its last line. */
 function printedValues(plugin: PluginConfig, outputEnd: OutputEnd): unknown {
-  if (!plugin.command || plugin.parameters.every(({ direction }) => direction === 'in'))
+  if (!plugin.command || plugin.parameters.every(({ direction }) => direction === 'in')) {
     return undefined;
+  }
   const line = outputEnd('stdout').trimEnd().split('\n').at(-1);
   return line?.startsWith('{') ? parseJson(line) : undefined;
 }

@@ -21,6 +21,8 @@ export class Output {
   private readonly spool = new Spool(CHUNK_BYTES);
   private file?: ObjectId;
   private uploaded = 0;
+  /** The disk refused a piece. Later ones are dropped, so that what is kept has no hole. */
+  private isCut = false;
 
   constructor(
     private readonly context: Context,
@@ -38,10 +40,12 @@ export class Output {
 
   append(bytes: Buffer): void {
     const room = MAX_OUTPUT_BYTES - this.length;
-    if (room < 0) return;
+    if (room < 0 || this.isCut) return;
+    this.isCut = true;
     // A copy, as a small piece would otherwise keep the whole of a pipe's buffer alive.
     this.spool.append(bytes.length < END_BYTES ? Buffer.from(bytes) : bytes.subarray(0, room));
     if (bytes.length > room) this.spool.append(CUT_NOTE);
+    this.isCut = false;
   }
 
   /** The last few lines. */

@@ -146,8 +146,9 @@ export class QueueRunner implements Consumer, Origin {
   private launcher(): Launcher | undefined {
     const { lease, cluster, launchers, context } = this.parts;
     if (!this.hasWork || !this.rules?.threads || this.blockedMs() > 0) return undefined;
-    if (!lease.isValid || cluster.isStopping || !selects(context.config, this.queue))
+    if (!lease.isValid || cluster.isStopping || !selects(context.config, this.queue)) {
       return undefined;
+    }
     return launchers.get(this.queue.plugin);
   }
 
@@ -209,8 +210,11 @@ export class QueueRunner implements Consumer, Origin {
 
   private async run(task: ClaimedTask, launcher: Launcher): Promise<void> {
     this.busy += 1;
-    await this.parts.attempts.run(task, launcher, this);
-    this.busy -= 1;
-    this.duty.wake();
+    try {
+      await this.parts.attempts.run(task, launcher, this);
+    } finally {
+      this.busy -= 1;
+      this.duty.wake();
+    }
   }
 }

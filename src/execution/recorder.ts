@@ -25,6 +25,8 @@ const BATCH_BYTES = 8 * 2 ** 20;
 const RESULT_BYTES = 2000;
 /** This many results at once mean that tasks end faster than anyone can watch. */
 const QUICK_BATCH = 8;
+/** How long a result waits for the others of its claim, to share their write. */
+const COMPANY_MS = 20;
 const RETRY_AFTER_MS = 2000;
 
 /** The queue of an attempt as it now is. A deleted queue has no `rules`. */
@@ -52,14 +54,39 @@ function weigh({ result: { fields } }: Entry): number {
 export class Recorder {
   private readonly batcher = new Batcher<Entry>((entries) => this.write(entries), {
     concurrency: 2,
+    delayMs: COMPANY_MS,
     maxWeight: BATCH_BYTES,
     weightOf: weigh,
   });
 
+  /** How many tasks of each claim are still running. */
+  private readonly running = new Map<string, number>();
+
   constructor(private readonly context: Context) {}
 
-  async record(attempt: Attempt, outcome: Outcome | undefined, origin: Origin): Promise<void> {
-    const { context } = this;
+  async record(
+    attempt: Attempt,
+    ended: Promise<Outcome | undefined>,
+    origin: Origin,
+  ): Promise<void> {
+    const { claim } = attempt.task;
+    this.count(claim, 1);
+    const outcome = await ended.finally(() => this.count(claim, -1));
+    await this.store(attempt, outcome, origin);
+  }
+
+  private count(claim: string, change: number): void {
+    const count = (this.running.get(claim) ?? 0) + change;
+    if (count > 0) this.running.set(claim, count);
+    else this.running.delete(claim);
+  }
+
+  private async store(
+    attempt: Attempt,
+    outcome: Outcome | undefined,
+    origin: Origin,
+  ): Promise<void> {
+    const { context, batcher } = this;
     const mtime = context.clock.now();
     for (let failures = 0; ; failures += 1) {
       try {
@@ -69,11 +96,14 @@ export class Recorder {
           this.prepare(attempt, outcome, origin, mtime, limit),
         );
         // Alone, a result that is refused holds up no other.
-        return await (failures === 0 ? this.batcher.add(entry) : this.write([entry]));
+        if (failures > 0) return await this.write([entry]);
+        const hasCompany = this.running.has(attempt.task.claim);
+        return await (hasCompany ? batcher.add(entry) : batcher.addNow(entry));
       } catch (error) {
         const task = String(attempt.task._id);
-        if (failures % 30 === 1)
+        if (failures % 30 === 1) {
           context.log.error({ task }, `cannot store a result yet: ${messageOf(error)}`);
+        }
         if (failures > 0) await sleep(RETRY_AFTER_MS);
       }
     }

@@ -21,8 +21,9 @@ export interface Trial extends Pick<Observer, 'output' | 'progress'> {
 /** Runs one task as a node would, with no database. */
 export async function runOnce(config: Config, log: Log, trial: Trial): Promise<Outcome> {
   const { plugin, params, signal } = trial;
-  if (isPerl(plugin))
+  if (isPerl(plugin)) {
     throw new UserError(`${plugin.name} is a Perl plugin, whose runner needs a database`);
+  }
   const shutdown = new Shutdown();
   const watchdog = shutdown.own(new Watchdog());
   const launcher = shutdown.own(new Launcher(plugin, config, watchdog, log));
@@ -37,8 +38,9 @@ export async function runOnce(config: Config, log: Log, trial: Trial): Promise<O
   };
 
   try {
-    if (!(await launcher.prepare(false)))
+    if (!(await launcher.prepare(false))) {
       throw new UserError(`${plugin.name} does not load: ${launcher.error}`);
+    }
     const job = launcher.start(
       { id: '0'.repeat(24), params, attempt: 1, isRerunnable: false },
       observer,

@@ -1,5 +1,6 @@
 import type { Context } from '../database/context.js';
-import { createQueue, deleteQueue, updateQueue } from '../queues/changes.js';
+import { createQueue, updateQueue } from '../queues/changes.js';
+import { deleteQueue } from '../queues/deletion.js';
 import { getQueue } from '../queues/queue.js';
 import type { QueueSettings } from '../queues/settings.js';
 import { listQueues, summarizeQueue, type QueueSummary } from '../queues/summary.js';

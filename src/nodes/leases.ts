@@ -25,6 +25,8 @@ export interface Lease extends Profile {
   started: Date;
   length_ms: number;
   expires: Date;
+  /** When another process last found its renewal late. */
+  late_at?: Date;
   /** When another process found it expired. A lost lease is never renewed. */
   lost_at?: Date;
 }

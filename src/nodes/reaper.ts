@@ -1,10 +1,13 @@
 import { Duty } from '../common/duty.js';
 import { DAY } from '../common/time.js';
 import type { Context } from '../database/context.js';
+import { cancelStranded } from '../queues/deletion.js';
 import { leaseCollection, NOT_LOST, type Lease } from './leases.js';
 import { sweep } from './sweep.js';
 
 const LONGEST_REST_MS = 2000;
+/** A lease with less than this share of its length left has missed a renewal. */
+const LATE_SHARE = 2 / 3;
 const SWEEP_EVERY_MS = 60_000;
 const LOST_KEPT_MS = 7 * DAY;
 
@@ -25,6 +28,18 @@ async function markLost(context: Context, { _id, expires, node }: Lease): Promis
 }
 
 /**
+ * A database may answer reads while it holds writes up, as during a backup. So once a lease has
+ * missed its renewal, only a write shows that it could have been renewed.
+ */
+async function readLeases(context: Context): Promise<Lease[]> {
+  const leases = await leaseCollection(context).find(NOT_LOST).toArray();
+  const now = context.clock.now();
+  const late = leases.find(({ expires, length_ms }) => +expires - +now < length_ms * LATE_SHARE);
+  if (late) await leaseCollection(context).updateOne({ _id: late._id }, { $set: { late_at: now } });
+  return leases;
+}
+
+/**
  * Finds processes that have died. After an outage every lease looks expired, so a lease is judged
  * only once this process has itself been in touch with the database for that lease's whole length.
  */
@@ -38,13 +53,10 @@ export function startReaping(context: Context): Duty {
   let knownLeases: string[] = [];
 
   return new Duty('looking for dead nodes', context.log, async () => {
-    const leases = await leaseCollection(context)
-      .find(NOT_LOST)
-      .toArray()
-      .catch((error: unknown) => {
-        lastHeard = -Infinity;
-        throw error;
-      });
+    const leases = await readLeases(context).catch((error: unknown) => {
+      lastHeard = -Infinity;
+      throw error;
+    });
     const heard = performance.now();
     if (heard - lastHeard > longestSilenceMs) inTouchSince = heard;
     lastHeard = heard;
@@ -61,6 +73,7 @@ export function startReaping(context: Context): Duty {
 
     if (heard >= sweepAt) {
       await sweep(context);
+      await cancelStranded(context);
       sweepAt = heard + SWEEP_EVERY_MS;
     }
     return restMs;

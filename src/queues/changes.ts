@@ -6,9 +6,7 @@ import { unknownKey, validate } from '../common/validate.js';
 import type { Context } from '../database/context.js';
 import { literals } from '../database/expressions.js';
 import { isDuplicate } from '../database/outage.js';
-import { actOnTasks } from '../tasks/actions.js';
-import { STATUS } from '../tasks/status.js';
-import { forgetCounts, startCounts } from './counts.js';
+import { startCounts } from './counts.js';
 import { findPlugin, getQueue, queueCollection, queueName, type Queue } from './queue.js';
 import { configuredThreads, queueSettings, settingsOf } from './settings.js';
 import { threadsStages } from './threads.js';
@@ -43,8 +41,9 @@ async function underUniqueName<Result>(name: unknown, write: Promise<Result>): P
 
 export async function createQueue(context: Context, input: Input): Promise<Queue> {
   // In Perl, "0" is as false as no name at all.
-  if (!input.name || input.name === '0' || !input.plugin)
+  if (!input.name || input.name === '0' || !input.plugin) {
     throw new UserError('name and plugin required');
+  }
   checkKeys(context, input, 'Invalid param', 'Unknown plugin');
   const settings = validate(queueSettings, input);
   const given = pickBy(settings, (value) => value != null);
@@ -84,28 +83,6 @@ export async function updateQueue(
     await recordChange(context, { action: 'queue.update', subject, before, after: settings });
   }
   return { queue, modified: modifiedCount > 0 };
-}
-
-/** Cancels its queued tasks and lets the running ones finish. All of them stay findable. */
-export async function deleteQueue(context: Context, reference: string): Promise<Queue> {
-  const queue = await getQueue(context, reference);
-  const { _id } = queue;
-  const filter = { queue: _id, status: { $in: [STATUS.waiting, STATUS.queued] } };
-  const cancelQueued = (): Promise<unknown> =>
-    actOnTasks(context, { action: 'cancel', filter, reason: 'its queue was deleted' });
-
-  // In this order, a crash half way leaves a paused queue and no stranded task.
-  await queueCollection(context).updateOne({ _id }, threadsStages({ paused: true }));
-  context.signals.send('queues');
-  await cancelQueued();
-  await queueCollection(context).deleteOne({ _id });
-  context.signals.send('queues');
-  await cancelQueued();
-  await forgetCounts(context, _id);
-
-  const before = settingsOf(queue);
-  await recordChange(context, { action: 'queue.delete', subject: queueName(queue), before });
-  return queue;
 }
 
 /** Creates the config's `queues` that are missing. One that exists is the operator's to change. */

@@ -67,8 +67,11 @@ async function actOnPage(
     const open = found.filter(({ status }) => allows(action, status));
     const missed: ObjectId[] = [];
     for (const group of groupBy(open, kindOf)) {
-      const write = (): Promise<number> => ACTION_WRITES[action](context, group, order);
-      const count = await outlastOutage(write, PATIENCE_MS);
+      const count = await outlastOutage(async (isRepeat) => {
+        const written = await ACTION_WRITES[action](context, group, order);
+        // What a repeat finds changed, the write whose reply was lost has changed.
+        return isRepeat ? group.length : written;
+      }, PATIENCE_MS);
       changed += count;
       if (count < group.length) missed.push(...group.map(({ _id }) => _id));
     }

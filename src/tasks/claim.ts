@@ -70,6 +70,9 @@ const CLAIMED_FIELDS = {
   cancel_requested: 1,
 };
 
+/** Another program's params may hold a pattern or bytes that JavaScript refuses. */
+const LENIENT = { bsonRegExp: true, enableUtf8Validation: false };
+
 /** Takes those of `ids` that are still queued, in one write, and answers them. */
 export async function claimTasks(
   context: Context,
@@ -87,7 +90,7 @@ export async function claimTasks(
   );
   if (modifiedCount === 0) return [];
 
-  const options = { ...byId, projection: CLAIMED_FIELDS, batchSize: ids.length + 1 };
+  const options = { ...byId, ...LENIENT, projection: CLAIMED_FIELDS, batchSize: ids.length + 1 };
   const won = await tasks.find({ _id: { $in: ids }, claim }, options).toArray();
   return won.map((task) => ({ ...task, claim, started }));
 }

@@ -20,10 +20,12 @@ function stillHeld({ task, from }: Result): Filter<Task> {
   return { claim: task.claim, ...(from === undefined ? startingFrom('finish') : { status: from }) };
 }
 
-function finalFields({ fields }: Result): Document {
+function finalFields({ task, fields }: Result): Document {
   const isFailure = statusWord(fields.status) === 'failed';
   return {
     ...fields,
+    // Only an orphan's result may yet come. Any other token would mark a later run by Perl as ours.
+    claim: fields.status === STATUS.orphaned ? task.claim : undefined,
     complete: fields.status >= STATUS.succeeded ? true : undefined,
     cause: isFailure ? causeOf(fields.error ?? '').key : undefined,
   };
@@ -35,7 +37,8 @@ function endWrite(results: [Result, ...Result[]]): Write {
   const position = { $indexOfArray: [{ $literal: ids }, '$_id'] };
   const own = { $arrayElemAt: [{ $literal: results.map(finalFields) }, position] };
   const filter = { _id: { $in: ids }, ...stillHeld(results[0]) };
-  const update = [{ $replaceWith: { $mergeObjects: ['$$ROOT', own] } }];
+  const unclaimed = { $unsetField: { field: 'claim', input: '$$ROOT' } };
+  const update = [{ $replaceWith: { $mergeObjects: [unclaimed, own] } }];
   return { updateMany: { filter, update, hint: BY_ID } };
 }
 

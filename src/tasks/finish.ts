@@ -25,7 +25,7 @@ function moveOf({ task, fields, next, from }: Result): Move {
 }
 
 function isStored({ task, fields }: Result, stored: Task): boolean {
-  const isThisAttempt = ({ claim, status, mtime }: Attempt): boolean =>
+  const isThisAttempt = ({ claim = task.claim, status, mtime }: Attempt): boolean =>
     claim === task.claim && status === fields.status && +mtime === +fields.mtime;
   return (
     isThisAttempt(stored) || (Array.isArray(stored.attempts) && stored.attempts.some(isThisAttempt))

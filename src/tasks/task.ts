@@ -45,7 +45,7 @@ export interface Task {
   /** Present on a schedule's run, which gets one attempt. */
   schedule?: { id: number } & Document;
 
-  /** The token of the claim. A running task without one is a Perl node's. */
+  /** The token of the claim, until the attempt has ended. A running task without one is a Perl node's. */
   claim?: string;
   started?: Date;
   /** Absent on the first. */

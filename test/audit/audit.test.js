@@ -58,6 +58,19 @@ test('is searched and paged', async () => {
   expect((await get({ usr: 'x' }).expect(400)).body.error).toContain('did you mean "user"');
 });
 
+test('makes one entry of a burst of submissions, and misses none of them', async () => {
+  const submit = (batch) =>
+    record({
+      action: 'task.submit',
+      subject: 'burst',
+      after: { batch, created: 2, duplicates: 1 },
+    });
+  await Promise.all(['a', 'b', 'c'].map(submit));
+  expect(await entries({ subject: 'burst' })).toMatchObject([
+    { after: { batch: 'a', last_batch: 'c', requests: 3, created: 6, duplicates: 3 } },
+  ]);
+});
+
 test('hides redacted values from a viewer', async () => {
   const after = { params: { password: 'hunter2' }, filter: { 'params.password': 'hunter2' } };
   await record({ action: 'thing.update', subject: '<hidden>', after });

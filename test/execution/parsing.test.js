@@ -11,8 +11,9 @@ test('frames survive being cut anywhere', () => {
     const read = frameReader(({ type, number, payload }) =>
       seen.push([type, number, [...payload]]),
     );
-    for (let start = 0; start < bytes.length; start += size)
+    for (let start = 0; start < bytes.length; start += size) {
       read(bytes.subarray(start, start + size));
+    }
     expect(seen).toEqual(frames.map(([type, number, payload]) => [type, number, [...payload]]));
   });
 });

@@ -218,3 +218,28 @@ test('the demo plugin prints, reports progress and fails as asked', async () => 
     progress: { done: 2, total: 2 },
   });
 });
+
+test('a timeout does not count the wait behind a task that blocks the process', async () => {
+  const gate = newGate();
+  const [blocking, hasty] = [await newQueue(yard), await newQueue(yard, { timeout: '1s' })];
+  await blocking.add({ spin: gate.path });
+  await blocking.started();
+  const [id] = await hasty.add({ sleep: 1 });
+  const { started } = await hasty.reaches(id, 0);
+  await waitFor(() => yard.context.clock.now() - started > 2000);
+  gate.open();
+  expect(await hasty.reaches(id)).toMatchObject({ status: 1 });
+});
+
+test('a command that cleared its environment ends with its host', async () => {
+  const queue = await newQueue(yard, { plugin: 'shell' });
+  const [id] = await queue.add({ script: 'echo $$ $PPID; exec env -i sleep 600' });
+  const { stdout } = await waitFor(async () => {
+    const task = await queue.task(id);
+    return task.stdout && task;
+  });
+  const [command, host] = stdout.split(' ').map(Number);
+  process.kill(host, 'SIGKILL');
+  expect(await queue.reaches(id)).toMatchObject({ status: -6 });
+  await waitFor(() => !isAlive(command));
+});

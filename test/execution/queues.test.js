@@ -1,4 +1,5 @@
-import { ObjectId } from 'mongodb';
+import { BSONRegExp, ObjectId } from 'mongodb';
+import { cancelStranded } from '../../src/queues/deletion.js';
 import { LAB_PLUGINS, newGate, newQueue, peak, times } from '../support/lab.js';
 import { eventually, waitFor } from '../support/wait.js';
 import { useYard } from '../support/yard.js';
@@ -145,11 +146,13 @@ test("a Perl node's tasks count against threads, and odd documents stop nothing"
   const odd = await tasks.insertMany([
     { ...base, status: -2, node: -1, params: null, attempt: 'x', attempts: 3 },
     { ...base, status: -2, params: { ref: { $ref: 'a', $id: 1 }, $x: { 'a.b': 1 } } },
+    { ...base, status: -2, params: { pattern: new BSONRegExp('(?i)a++') } },
     { ...base, status: 'new' },
   ]);
   const ids = await queue.add(times(4, { sleep: 30 }));
   await queue.set({ threads: 2 });
   for (const id of [odd.insertedIds[0], odd.insertedIds[1], ...ids]) await queue.reaches(id, 1);
+  await waitFor(() => tasks.countDocuments({ _id: odd.insertedIds[2], status: 1 }));
   expect(peak(queue.journal())).toBe(1);
   expect(await tasks.findOne({ _id })).toMatchObject({ status: 0 });
 });
@@ -164,4 +167,21 @@ test('deleting a queue cancels queued tasks and lets the running one finish', as
   await letNodeCatchUp();
   gate.open();
   expect(await queue.reaches(running)).toMatchObject({ status: 2 });
+});
+
+test('a task that reaches a queue after its deletion is cancelled, unless Disbatch deleted it', async () => {
+  const queue = await newQueue(yard);
+  await yard.http.delete(`/queues/${queue.name}`).expect(200);
+  const { insertedIds } = await yard.mongo.collection('tasks').insertMany([
+    { queue: new ObjectId(queue.id), status: -2 },
+    { queue: new ObjectId(), status: -2 },
+  ]);
+  await cancelStranded(yard.context);
+  expect(await queue.task(insertedIds[0])).toMatchObject({ status: -5 });
+  expect(await queue.task(insertedIds[1])).toMatchObject({ status: -2 });
+});
+
+test('an ended task keeps no token, so a later run by Perl is not taken for ours', async () => {
+  const queue = await newQueue(yard);
+  expect(await queue.run({})).not.toHaveProperty('claim');
 });

@@ -77,6 +77,29 @@ test.each([
   LONG_MS,
 );
 
+test('a database that holds up writes for a backup costs no lease', async () => {
+  const leases = yard.mongo.collection('batchyard.leases');
+  const admin = client.db('admin');
+  await admin.command({ fsync: 1, lock: true });
+  const { _id, expires } = await leases.findOne();
+  await waitFor(() => Date.now() > +expires + LEASE_MS);
+  await admin.command({ fsyncUnlock: 1 });
+
+  const judgedBy = new Date(Date.now() + 2 * LEASE_MS);
+  await waitFor(() => leases.findOne({ expires: { $gt: judgedBy } }));
+  expect(await leases.distinct('_id')).toEqual([_id]);
+});
+
+test('an action whose reply is lost keeps to its limit', async () => {
+  const queue = await newQueue(yard, { threads: 0 });
+  await queue.add(times(10));
+  const loss = proxy.loseReplyTo(/update\0.{4}tasks\0.*cancelled by/s);
+  const request = { action: 'cancel', filter: { queue: queue.name }, limit: 3 };
+  await yard.http.post('/task-actions').send(request).expect(200, { matched: 3, changed: 3 });
+  await loss;
+  expect(await yard.mongo.collection('tasks').countDocuments({ status: -5 })).toBe(3);
+});
+
 test.each([
   ['submission', /insert\0.{4}tasks\0/s],
   ['claim', /update\0.{4}tasks\0.*started/s],

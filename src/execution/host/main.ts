@@ -124,8 +124,9 @@ function blameCrashes(): void {
 
 async function load(path: string): Promise<Plugin<unknown>> {
   const { default: plugin } = (await import(pathToFileURL(path).href)) as { default?: unknown };
-  if (typeof plugin !== 'function')
+  if (typeof plugin !== 'function') {
     throw new Error(`${path} has no function as its default export`);
+  }
   captureOutput('stdout');
   captureOutput('stderr');
   blameCrashes();

@@ -44,6 +44,7 @@ export const FRAMES = [
   'spoilt', // an uncaught error has left the process in an unknown state
   'pong',
   'started',
+  'spawned', // a command has a process id
   'stdout',
   'stderr',
   'progress',

@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import type { PluginTask } from '../plugins/types.js';
 import { signalProcess, signalTree, TAG_VARIABLE } from '../processes/tree.js';
 import type { Command, Ending, Job } from './protocol.js';
+import { send } from './send.js';
 
 // From sysexits.h.
 const EX_DATAERR = 65;
@@ -52,6 +53,7 @@ export function runCommand(
       resolve({ status: 2, error, retry: SHORTAGES.has(code) ? 'later' : undefined });
     });
     if (child.pid === undefined) return;
+    send('spawned', number, Buffer.from(String(child.pid)));
     child.stdout.on('data', (bytes: Buffer) => task.stdout(bytes));
     child.stderr.on('data', (bytes: Buffer) => task.stderr(bytes));
     // A command need not read its input.

@@ -8,8 +8,9 @@ function retryOf({ retry, retry_delay }: PluginResult): Pick<Ending, 'retry' | '
 
 export function thrownEnding(task: PluginTask<unknown>, thrown: unknown): Ending {
   // After an abort, the throw is only the plugin's way of stopping.
-  if (!task.signal.aborted)
+  if (!task.signal.aborted) {
     task.stderr(`${typeof thrown === 'string' ? thrown : inspect(thrown)}\n`);
+  }
   const error = thrown instanceof Error ? thrown.message || thrown.name : inspect(thrown);
   return { status: 2, error, ...retryOf(Object(thrown) as PluginResult) };
 }

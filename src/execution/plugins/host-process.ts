@@ -51,8 +51,9 @@ export class HostProcess {
 
     // A process that could not be started has no pipes.
     (child.stdio?.[FRAME_PIPE] as Readable | undefined)?.on('data', frameReader(listeners.onFrame));
-    for (const name of STREAMS)
+    for (const name of STREAMS) {
       child[name]?.on('data', (bytes: Buffer) => listeners.onOutput(name, bytes));
+    }
 
     this.ended = new Promise<string>((resolve) => {
       child.on('error', ({ message }) => resolve(`could not start in ${plugin.cwd}: ${message}`));

@@ -2,6 +2,7 @@ import { deserialize } from 'node:v8';
 import type { Log } from '../../common/log.js';
 import type { Progress, StreamName } from '../../tasks/task.js';
 import type { Ending, Frame, Job } from '../host/protocol.js';
+import { signalProcess } from '../processes/tree.js';
 import { HostProcess, type HostOptions } from './host-process.js';
 
 /** Takes what a job reports while it runs. */
@@ -25,9 +26,12 @@ interface Entry {
   isStuck: boolean;
   /** Known already, but told only when the process has ended. */
   ending?: Ending;
+  /** The process group of its command. */
+  group?: number;
 }
 
 const LOAD_WITHIN_MS = 60_000;
+const START_WITHIN_MS = 60_000;
 /** A command's host has the kill grace to end it, and this long to say so. */
 const COMMAND_MARGIN_MS = 2000;
 
@@ -44,6 +48,7 @@ export class Host {
   private isRetired = false;
   private isAnswering = true;
   private pinging?: NodeJS.Timeout;
+  private awaitingStart?: NodeJS.Timeout | undefined;
   /** Why the process ended, where we know more than its exit code says. */
   private cause?: string | undefined;
 
@@ -72,11 +77,12 @@ export class Host {
       this.entries.set(number, { observer, resolve, hasStarted: false, isStuck: false });
     });
     // The jobs of one claim travel in one message. A failure to load settles them through `ended`.
-    if (this.outbox.push({ ...job, number }) === 1)
+    if (this.outbox.push({ ...job, number }) === 1) {
       this.ready.then(
         () => this.post(),
         () => undefined,
       );
+    }
     return { ended, abort: (reason) => this.abort(number, reason) };
   }
 
@@ -92,13 +98,23 @@ export class Host {
     const jobs = this.outbox.filter(({ number }) => this.entries.has(number));
     this.outbox = [];
     this.process.send({ type: 'run', jobs, leaseEnds: this.options.watchdog.leaseEnds });
+    this.awaitingStart ??= setTimeout(() => this.endIfFrozen(), START_WITHIN_MS).unref();
+  }
+
+  /** A job that has not started has no timeout, so nothing else would free it. */
+  private endIfFrozen(): void {
+    const entries = [...this.entries.values()];
+    if (entries.length === 0) this.awaitingStart = undefined;
+    else if (entries.some(({ hasStarted }) => hasStarted)) this.awaitingStart?.refresh();
+    else this.kill('stopped answering');
   }
 
   private abort(number: number, reason: string): void {
     const entry = this.entries.get(number);
     if (!entry) return;
-    if (this.outbox.some((job) => job.number === number))
+    if (this.outbox.some((job) => job.number === number)) {
       return this.settle(number, { lost: 'unstarted' });
+    }
 
     const { plugin, killGraceMs } = this.options;
     this.process.send({ type: 'abort', number, reason });
@@ -142,8 +158,13 @@ export class Host {
       case 'spoilt':
         return this.spoil(entry, deserialize(payload) as Ending);
       case 'started':
+        clearTimeout(this.awaitingStart);
+        this.awaitingStart = undefined;
         if (entry) entry.hasStarted = true;
         return entry?.observer.started();
+      case 'spawned':
+        if (entry) entry.group = Number(payload.toString());
+        return;
       case 'stdout':
       case 'stderr':
         return entry?.observer.output(type, payload);
@@ -185,7 +206,9 @@ export class Host {
     // Only a process of its own proves that the crash was the task's.
     const crash: Ending =
       plugin.isolate && !lostLease ? { status: 2, error } : { lost: 'orphaned', error };
-    for (const { resolve, ending, hasStarted } of entries) {
+    for (const { resolve, ending, hasStarted, group } of entries) {
+      // With its host gone, a command that cleared its environment can be found no other way.
+      if (group && !ending) signalProcess(-group, 'SIGKILL');
       resolve(ending ?? (hasStarted ? crash : { lost: 'unstarted' }));
     }
     this.entries.clear();

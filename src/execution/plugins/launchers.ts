@@ -29,8 +29,9 @@ export class Launchers {
     const isReady = await launcher.prepare(isRerunnable);
     const { error, plugin } = launcher;
     if (error !== before) {
-      if (error)
+      if (error) {
         this.context.log.error({ plugin: plugin.name }, `the plugin does not load: ${error}`);
+      }
       this.onChange();
     }
     return isReady;

@@ -42,8 +42,9 @@ function members({ tag, group }: Tree): Set<number> {
   for (const { pid } of all.filter(({ isTagged }) => isTagged)) found.add(pid);
   // A set's iterator also visits what is added on the way.
   for (const member of found) {
-    for (const { pid, parent, group } of all)
+    for (const { pid, parent, group } of all) {
       if (parent === member || group === member) found.add(pid);
+    }
   }
   return found;
 }

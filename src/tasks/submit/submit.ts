@@ -11,7 +11,7 @@ import { insertTasks, type NewTask } from './insert.js';
 import { Load, type Chunk } from './load.js';
 import { Receipt } from './receipt.js';
 import { checkRows, stopIfGivenUp, type RowSource } from './rows.js';
-import { storedAlready, takeKeys } from './unique.js';
+import { restoreKeys, storedAlready, takeKeys } from './unique.js';
 
 export type { Row } from './rows.js';
 
@@ -66,6 +66,8 @@ async function insertChunk(
   const existing = new Set(await storedAlready(context, redirected));
   const missing = tasks.filter((task) => !existing.has(task));
   for (const task of await insertTasks(context, missing)) existing.add(task);
+  const revived = redirected.filter((task) => !existing.has(task));
+  await restoreKeys(context, revived);
   tasks.forEach((task, n) => {
     const hasOwnId = task._id.equals(own[n]?._id);
     // After an outage, a task found under this row's own id is what the earlier try stored.

@@ -14,6 +14,12 @@ interface UniqueKey {
   task: ObjectId;
 }
 
+type Keyed = Pick<Task, '_id' | 'unique_key'>;
+
+function keyOf({ _id, unique_key }: Keyed): UniqueKey {
+  return { _id: unique_key as string, task: _id };
+}
+
 function keyCollection({ db }: Context): Collection<UniqueKey> {
   return db.collection(`${PREFIX}unique`);
 }
@@ -47,7 +53,7 @@ async function ownersOf(context: Context, wanted: UniqueKey[]): Promise<[string,
  * id then settles everything: a crash between key and task, a race, and a task since deleted.
  */
 export async function takeKeys(context: Context, tasks: NewTask[]): Promise<NewTask[]> {
-  const wanted = tasks.map(({ _id, unique_key }) => ({ _id: unique_key as string, task: _id }));
+  const wanted = tasks.map(keyOf);
   // Looking first costs far less than a refused insert, and a resubmission is mostly those.
   const owners = new Map(await ownersOf(context, wanted));
   const free = wanted.filter(({ _id }) => !owners.has(_id));
@@ -63,7 +69,10 @@ export async function takeKeys(context: Context, tasks: NewTask[]): Promise<NewT
 }
 
 /** Those of `tasks` whose id is in use. */
-export async function storedAlready(context: Context, tasks: NewTask[]): Promise<NewTask[]> {
+export async function storedAlready<Each extends Keyed>(
+  context: Context,
+  tasks: Each[],
+): Promise<Each[]> {
   if (tasks.length === 0) return [];
   const filter = { _id: { $in: tasks.map(({ _id }) => _id) } };
   const options = { projection: { _id: 1 }, batchSize: tasks.length };
@@ -72,10 +81,19 @@ export async function storedAlready(context: Context, tasks: NewTask[]): Promise
   return tasks.filter(({ _id }) => ids.has(_id.toHexString()));
 }
 
-export async function releaseKeys(
-  context: Context,
-  deleted: Pick<Task, 'unique_key'>[],
-): Promise<void> {
-  const names = deleted.flatMap(({ unique_key }) => unique_key ?? []);
-  if (names.length > 0) await keyCollection(context).deleteMany({ _id: { $in: names } });
+/** Puts back the keys of tasks that were submitted again while their deletion was under way. */
+export async function restoreKeys(context: Context, tasks: Keyed[]): Promise<void> {
+  if (tasks.length === 0) return;
+  await duplicatesOf(keyCollection(context).insertMany(tasks.map(keyOf), { ordered: false }));
+}
+
+export async function releaseKeys(context: Context, deleted: Keyed[]): Promise<void> {
+  const keyed = deleted.filter(({ unique_key }) => unique_key !== undefined);
+  if (keyed.length === 0) return;
+  const keys = keyed.map(keyOf);
+  await keyCollection(context).deleteMany({
+    _id: { $in: keys.map(({ _id }) => _id) },
+    task: { $in: keys.map(({ task }) => task) },
+  });
+  await restoreKeys(context, await storedAlready(context, keyed));
 }
