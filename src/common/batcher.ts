@@ -3,6 +3,8 @@ export interface BatcherOptions<Item> {
   concurrency?: number;
   /** How long the first item waits for company. By default, until the event loop has turned. */
   delayMs?: number;
+  /** When batches are slow to handle, the delay grows with them, up to this. */
+  longestDelayMs?: number;
   maxItems?: number;
   maxWeight?: number;
   weightOf?: (item: Item) => number;
@@ -14,6 +16,8 @@ interface Entry<Item, Result> {
   reject: (error: unknown) => void;
 }
 
+const REST_FACTOR = 20;
+
 /**
  * Turns many callers' requests into few database calls: whatever arrives while a batch is in
  * flight goes into the next one. Each caller gets its batch's result.
@@ -23,6 +27,7 @@ export class Batcher<Item, Result = void> {
   private readonly inFlight = new Set<Promise<void>>();
   private isScheduled = false;
   private isHurried = false;
+  private latestMs = 0;
   private timer?: NodeJS.Timeout | undefined;
 
   constructor(
@@ -55,7 +60,8 @@ export class Batcher<Item, Result = void> {
   private schedule(): void {
     if (this.isScheduled || this.waiting.length === 0) return;
     this.isScheduled = true;
-    const { delayMs } = this.options;
+    const { delayMs: shortest = 0, longestDelayMs = shortest } = this.options;
+    const delayMs = Math.min(Math.max(shortest, this.latestMs * REST_FACTOR), longestDelayMs);
     if (delayMs && !this.isHurried) this.timer = setTimeout(() => this.launch(), delayMs);
     else setImmediate(() => this.launch());
   }
@@ -91,8 +97,10 @@ export class Batcher<Item, Result = void> {
   }
 
   private async send(entries: Entry<Item, Result>[]): Promise<void> {
+    const start = performance.now();
     try {
       const result = await this.handle(entries.map(({ item }) => item));
+      this.latestMs = performance.now() - start;
       for (const { resolve } of entries) resolve(result);
     } catch (error) {
       for (const { reject } of entries) reject(error);

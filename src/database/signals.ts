@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Collection, FindCursor } from 'mongodb';
 import { Batcher } from '../common/batcher.js';
 import { Duty, type Running } from '../common/duty.js';
@@ -7,6 +8,8 @@ import type { Log } from '../common/log.js';
 import { PREFIX, UNJOURNALED, type Database } from './database.js';
 
 export const SIGNALS = `${PREFIX}signals`;
+
+const GAP_MS = 40;
 
 /** What changed. The key of `tasks` and `slots` is a queue's id; of `schedules`, a schedule's. */
 export type Topic =
@@ -65,6 +68,8 @@ export class Signals implements Running {
   private async write(all: Signal[]): Promise<void> {
     const signals = [...new Map(all.map((signal) => [signal.join(), signal])).values()];
     await this.collection.insertOne({ sender: this.sender, signals }, UNJOURNALED);
+    // The first of a burst goes at once, and those that follow it share their writes.
+    await sleep(GAP_MS);
   }
 
   private async follow(): Promise<number> {

@@ -6,7 +6,7 @@ import { findReady } from '../tasks/claim.js';
 /** Reading ahead spares most claims a query. */
 const READ_AHEAD = 300;
 const MOST_READ = 3000;
-const FRESH_FOR_MS = 3000;
+const FRESH_FOR_MS = 10_000;
 /** How long after losing tasks to another node we go on keeping out of its way. */
 const CONTENDED_FOR_MS = 10_000;
 

@@ -123,7 +123,7 @@ export class ExecutionNode implements Running {
 
     const ids = queues.map(({ _id }) => _id);
     for (const id of ids.length > 0 ? await queuesWithWork(context, ids) : []) {
-      runners.get(id)?.noteWork();
+      runners.get(id)?.noteWork({ isNews: false });
     }
     await claims.checkDoubts();
     return POLL_MS;

@@ -23,6 +23,7 @@ const OVERLAP_FROM = 40;
 export class QueueRunner implements Consumer, Origin {
   rules: Rules | undefined;
   busy = 0;
+  storing = 0;
   servedAt = 0;
   hasWork = false;
   private workCount = 0;
@@ -58,12 +59,12 @@ export class QueueRunner implements Consumer, Origin {
     if (this.hasWork || this.threads.held > 0) this.duty.wake();
   }
 
-  /** Tasks are ready to claim. */
-  noteWork(): void {
+  /** Tasks are ready to claim. A poll sees the same ones again and again, which is no news. */
+  noteWork({ isNews = true } = {}): void {
+    if (isNews || !this.hasWork) this.line.forget();
     if (!this.hasWork) this.workArrivedAt = performance.now();
     this.hasWork = true;
     this.workCount += 1;
-    this.line.forget();
     this.duty.wake();
   }
 
@@ -187,11 +188,10 @@ export class QueueRunner implements Consumer, Origin {
   /** Answers whether anything changed, so that another step should follow at once. */
   private async claim(launcher: Launcher, rules: Rules, limit: number): Promise<boolean> {
     const { queue, busy, workCount } = this;
-    const count = Math.min(
-      limit - busy,
-      limit < OVERLAP_FROM ? limit : Math.ceil(limit / 2),
-      LARGEST_CLAIM,
-    );
+    const full = Math.min(limit < OVERLAP_FROM ? limit : Math.ceil(limit / 2), LARGEST_CLAIM);
+    const count = Math.min(limit - busy, full);
+    // Threads that are about to come free are worth the wait: small claims would stay small.
+    if (count < full && this.storing === busy) return false;
     const peers = this.expectedPeers().length;
     const sharing = peers > 0 ? { peers, busy } : undefined;
     const wish = { queue, rules, count, isPerl: isPerl(launcher.plugin), sharing };

@@ -25,6 +25,7 @@ const BATCH_BYTES = 8 * 2 ** 20;
 const RESULT_BYTES = 2000;
 /** This many results at once mean that tasks end faster than anyone can watch. */
 const QUICK_BATCH = 8;
+const QUICK_FOR_MS = 250;
 /** How long a result waits for the others of its claim, to share their write. */
 const COMPANY_MS = 20;
 const RETRY_AFTER_MS = 2000;
@@ -34,6 +35,8 @@ export interface Origin {
   queue: Queue;
   rules: Rules | undefined;
   hasWork: boolean;
+  /** How many of its tasks have ended, and are one write away from freeing their threads. */
+  storing: number;
 }
 
 interface Entry {
@@ -61,6 +64,7 @@ export class Recorder {
 
   /** How many tasks of each claim are still running. */
   private readonly running = new Map<string, number>();
+  private quickUntil = 0;
 
   constructor(private readonly context: Context) {}
 
@@ -86,7 +90,7 @@ export class Recorder {
     outcome: Outcome | undefined,
     origin: Origin,
   ): Promise<void> {
-    const { context, batcher } = this;
+    const { context } = this;
     const mtime = context.clock.now();
     for (let failures = 0; ; failures += 1) {
       try {
@@ -96,9 +100,7 @@ export class Recorder {
           this.prepare(attempt, outcome, origin, mtime, limit),
         );
         // Alone, a result that is refused holds up no other.
-        if (failures > 0) return await this.write([entry]);
-        const hasCompany = this.running.has(attempt.task.claim);
-        return await (hasCompany ? batcher.add(entry) : batcher.addNow(entry));
+        return await (failures === 0 ? this.writeWithOthers(entry) : this.write([entry]));
       } catch (error) {
         const task = String(attempt.task._id);
         if (failures % 30 === 1) {
@@ -138,9 +140,22 @@ export class Recorder {
     return { ...entry, outcome, result: { task, fields, next, from: stored?.status } };
   }
 
+  private writeWithOthers(entry: Entry): Promise<void> {
+    const { origin, result } = entry;
+    const hasCompany = this.running.has(result.task.claim);
+    const written = hasCompany ? this.batcher.add(entry) : this.batcher.addNow(entry);
+    origin.storing += 1;
+    return written.finally(() => (origin.storing -= 1));
+  }
+
+  private isQuick({ length }: Entry[]): boolean {
+    const now = performance.now();
+    if (length >= QUICK_BATCH) this.quickUntil = now + QUICK_FOR_MS;
+    return now < this.quickUntil;
+  }
+
   private async write(entries: Entry[]): Promise<void> {
-    const isDraining =
-      entries.length >= QUICK_BATCH && entries.every(({ origin }) => origin.hasWork);
+    const isDraining = this.isQuick(entries) && entries.every(({ origin }) => origin.hasWork);
     const results = entries.map(({ result }) => result);
     await finishTasks(this.context, results, isDraining ? 'soon' : 'now');
     for (const group of groupBy(entries, ({ origin }) => String(origin.queue._id))) {

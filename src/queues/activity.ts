@@ -84,12 +84,12 @@ const writer = perConnection((context) => {
       .bulkWrite(writes, UNJOURNALED)
       .catch((error) => context.log.warn(`the charts miss some activity: ${messageOf(error)}`));
   };
-  const batcher = new Batcher(write, { delayMs: 1000 });
+  const batcher = new Batcher(write, { delayMs: 1000, longestDelayMs: 5000 });
   context.db.beforeClose(() => batcher.flush());
   return batcher;
 });
 
-/** Adds to the roll-ups behind charts, rates and metrics. They are written within a second. */
+/** Adds to the roll-ups behind charts, rates and metrics. They are written within seconds. */
 export function recordActivity(context: Context, queue: ObjectId, measures: Measures): void {
   void writer(context).add({ queue, at: context.clock.now(), ...measures });
 }

@@ -104,7 +104,8 @@ async function writeMoves(context: Context, moves: Move[]): Promise<void> {
 /** `soon` is for the middle of a quick drain, where more moves follow at once. */
 export type Pace = 'now' | 'soon';
 
-const SOON_MS = 250;
+/** The longest that `soon` waits, which takes many busy queues. */
+export const LATEST_MS = 1000;
 
 const writer = perConnection((context) => {
   // An increment cannot be repeated, so the recount mends a lost one.
@@ -112,7 +113,7 @@ const writer = perConnection((context) => {
     writeMoves(context, batches.flat()).catch((error: unknown) => {
       context.log.warn(`counts are off until the next recount: ${messageOf(error)}`);
     });
-  const batcher = new Batcher(write, { delayMs: SOON_MS });
+  const batcher = new Batcher(write, { delayMs: 250, longestDelayMs: LATEST_MS });
   context.db.beforeClose(() => batcher.flush());
   return batcher;
 });

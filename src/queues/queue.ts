@@ -62,7 +62,7 @@ const lookUp = perConnection(
         const filter = ids.length > 0 ? { $or: [{ _id: { $in: ids } }, byName] } : byName;
         return queueCollection(context).find(filter).toArray();
       },
-      { concurrency: 2, maxItems: 500 },
+      { maxItems: 500 },
     ),
 );
 

@@ -4,12 +4,19 @@ import { sum } from '../common/collections.js';
 import type { Context } from '../database/context.js';
 import { UNJOURNALED } from '../database/database.js';
 import { taskCollection } from '../tasks/task.js';
-import { countCollection, counterOf, COUNTERS, noCounts, startCounts } from './counts.js';
+import {
+  countCollection,
+  counterOf,
+  COUNTERS,
+  LATEST_MS,
+  noCounts,
+  startCounts,
+} from './counts.js';
 import type { Counts, StoredCounts } from './counts.js';
 import { recountCauses } from './recount-causes.js';
 
 /** How long a counter's increment may trail the write that it counts. */
-const TRAIL_MS = 400;
+const TRAIL_MS = LATEST_MS + 200;
 
 /** Counts a queue's tasks from the index alone. */
 export async function countTasks(context: Context, queue: ObjectId): Promise<Counts> {

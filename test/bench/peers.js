@@ -16,23 +16,26 @@ import { LONG } from './stage.js';
 const { Pulse } = createRequire(import.meta.url)('@pulsecron/pulse');
 
 const COLLECTION = 'jobs';
+/** In their own order, each lock walks past every job that is locked already: half the speed. */
+const sort = { lockedAt: 1, nextRunAt: 1 };
 
 const OPEN = {
   Agenda: (address, limits) =>
-    new Agenda({ backend: new MongoBackend({ address, collection: COLLECTION }), ...limits }),
+    new Agenda({ backend: new MongoBackend({ address, collection: COLLECTION, sort }), ...limits }),
   Pulse: (address, limits) =>
-    new Pulse({ db: { address, collection: COLLECTION }, resumeOnRestart: false, ...limits }),
+    new Pulse({ db: { address, collection: COLLECTION }, resumeOnRestart: false, sort, ...limits }),
 };
 
 export const PEERS = Object.keys(OPEN);
 
-async function withPeer(bench, { name, concurrency = 20, lockLimit = 0, isDurable }, work) {
+async function withPeer(bench, { name, concurrency = 20, isDurable }, work) {
   const { database } = newDatabase();
   const address = `${bench.url}/${database}${isDurable ? '?w=majority' : ''}`;
-  const limits = { maxConcurrency: concurrency, defaultConcurrency: concurrency, lockLimit };
-  const peer = OPEN[name](address, { ...limits, defaultLockLimit: lockLimit });
+  const limits = { maxConcurrency: concurrency, defaultConcurrency: concurrency };
+  const peer = OPEN[name](address, { ...limits, lockLimit: 0, defaultLockLimit: 0 });
   await once(peer, 'ready');
-  peer.processEvery(name === 'Pulse' ? '1 second' : 1000);
+  // One scan takes the whole backlog, and a second would only fight with it.
+  peer.processEvery(name === 'Pulse' ? '10 minutes' : 600_000);
   try {
     return await work(peer, bench.client.db(database).collection(COLLECTION));
   } finally {

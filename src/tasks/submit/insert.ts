@@ -61,11 +61,12 @@ async function write(context: Context, tasks: NewTask[]): Promise<Set<NewTask>> 
   return new Set(tasks.filter((_, index) => taken.has(index)));
 }
 
-// Concurrent small submissions share one insert.
+/** Concurrent submissions of fewer tasks than this share one insert. */
+const FEW = 100;
+
 const writer = perConnection(
   (context) =>
     new Batcher<NewTask[], Set<NewTask>>((lists) => write(context, lists.flat()), {
-      concurrency: 3,
       maxWeight: 1000,
       weightOf: (tasks) => tasks.length,
     }),
@@ -77,6 +78,6 @@ const writer = perConnection(
  */
 export async function insertTasks(context: Context, tasks: NewTask[]): Promise<NewTask[]> {
   if (tasks.length === 0) return [];
-  const existing = await writer(context).add(tasks);
+  const existing = await (tasks.length < FEW ? writer(context).add(tasks) : write(context, tasks));
   return tasks.filter((task) => existing.has(task));
 }

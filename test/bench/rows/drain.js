@@ -20,15 +20,18 @@ function baseRate(bench) {
   return bench.baseRate;
 }
 
-/** Tries each peer at each of `settings`, and answers the fastest, as it is and with majority writes. */
-async function fastestPeer(bench, settings) {
-  const count = bench.isQuick ? 300 : 1500;
+/** Tries each peer at each of `concurrencies`, and answers the fastest, as it is and with majority writes. */
+async function fastestPeer(bench, concurrencies) {
+  // They slow down as their backlog grows, so a small one is in their favour.
+  const count = bench.isQuick ? 300 : 1000;
   const runs = [];
-  for (const peer of PEERS.flatMap((name) => settings.map((each) => ({ name, ...each })))) {
+  for (const peer of PEERS.flatMap((name) =>
+    concurrencies.map((concurrency) => ({ name, concurrency })),
+  )) {
     runs.push({ peer, rate: await peerDrainRate(bench, peer, count) });
   }
   const { peer, rate } = runs.reduce((best, run) => (run.rate > best.rate ? run : best));
-  const name = `${peer.name}, concurrency ${peer.concurrency}, lockLimit ${peer.lockLimit ?? 0}`;
+  const name = `${peer.name}, concurrency ${peer.concurrency}`;
   const durable = await peerDrainRate(bench, { ...peer, isDurable: true }, count);
   return { plain: [name, rate], durable: [`${peer.name} with majority writes`, durable] };
 }
@@ -36,10 +39,7 @@ async function fastestPeer(bench, settings) {
 export async function* drain(bench) {
   const work = 'Drain, 100 threads';
   const ours = await baseRate(bench);
-  const more = bench.isQuick
-    ? []
-    : [{ concurrency: 5 }, { concurrency: 100 }, { concurrency: 100, lockLimit: 200 }];
-  const peers = await fastestPeer(bench, [{ concurrency: 20 }, ...more]);
+  const peers = await fastestPeer(bench, bench.isQuick ? [20] : [5, 20, 100]);
   yield compared(work, RATE, ours, peers.plain, atLeast(5));
   yield compared(work, RATE, ours, peers.durable);
   const bull = await bullDrainRate(bench.isQuick ? 3000 : 20_000, 100);
@@ -49,8 +49,7 @@ export async function* drain(bench) {
 export async function* narrow(bench) {
   const work = 'Drain, 10 threads';
   const ours = await ourRate(bench, { threads: 10, count: bench.isQuick ? 1000 : 6000 });
-  const more = bench.isQuick ? [] : [{ concurrency: 10, lockLimit: 50 }];
-  const peers = await fastestPeer(bench, [{ concurrency: 10 }, ...more]);
+  const peers = await fastestPeer(bench, [10]);
   yield compared(work, RATE, ours, peers.plain, atLeast(2));
   yield compared(work, RATE, ours, peers.durable);
 }
