@@ -1,10 +1,10 @@
-import { messageOf } from '../common/errors.js';
 import type { Context } from '../database/context.js';
 import { findQueue, pluginParameters } from '../queues/queue.js';
 import { applyParameters } from '../tasks/parameters.js';
 import { checkValues } from '../tasks/params.js';
 import { insertTasks, type NewTask } from '../tasks/submit/insert.js';
 import type { Params } from '../tasks/task.js';
+import { markRetried } from './retry.js';
 import { markInserted, settle } from './rules/runs.js';
 import type { Lock, Schedule } from './schedule.js';
 import { reviseAll, scheduleCollection, type StoredSchedule } from './store.js';
@@ -50,6 +50,8 @@ export async function insertRuns(
     throw new Error('this process stalled after reading a lock');
   }
   await insertTasks(context, tasks);
+  const repeated = inserted.flatMap(({ state }) => state.lock.retry_of ?? []);
+  await markRetried(context, repeated);
   return { inserted, withoutQueue: waiting.filter((_, index) => !queues[index]) };
 }
 
@@ -68,10 +70,9 @@ function paramsToRun(context: Context, { job_name, key }: Schedule, params: Para
   try {
     const declared = pluginParameters(context, job_name);
     return checkValues(applyParameters(declared, params)).values;
-  } catch (error) {
-    context.log.warn(
-      `the params of the schedule ${key} do not suit its plugin: ${messageOf(error)}`,
-    );
+  } catch {
+    // The reason quotes the value, which may be a secret.
+    context.log.warn(`the params of the schedule ${key} no longer suit the plugin ${job_name}`);
     return params;
   }
 }

@@ -5,6 +5,16 @@ import { taskCollection } from '../tasks/task.js';
 import { requestRun, ScheduleConflict } from './rules/changes.js';
 import { changeSchedule, scheduleCollection } from './store.js';
 
+/** Matches every task but a run that another run has repeated. */
+export const NOT_RETRIED = { 'schedule.retried': { $ne: true } };
+
+/** A repeated run keeps its status, so this is what tells that it needs no more attention. */
+export async function markRetried(context: Context, runs: ObjectId[]): Promise<void> {
+  if (runs.length === 0) return;
+  const $set = { 'schedule.retried': true };
+  await taskCollection(context).updateMany({ _id: { $in: runs } }, { $set });
+}
+
 /**
  * Asks a schedule to repeat some of its runs, each as a new run that waits for the lock. Answers
  * how many it took on, or undefined if the schedule was deleted and they are ordinary tasks now.
@@ -17,10 +27,10 @@ export async function retryRuns(
   const exists = await scheduleCollection(context).countDocuments({ _id: { $eq: id ?? null } });
   if (!exists) return undefined;
 
-  const tasks = taskCollection(context);
-  const unretried = { _id: { $in: runs }, 'schedule.retried': { $ne: true } };
+  const filter = { _id: { $in: runs }, ...NOT_RETRIED };
+  const unretried = taskCollection(context).find(filter, { projection: { params: 1 } });
   let requested = 0;
-  for await (const { _id, params } of tasks.find(unretried, { projection: { params: 1 } })) {
+  for await (const { _id, params } of unretried) {
     try {
       const { before, after } = await changeSchedule(context, id, (schedule, now) =>
         requestRun(schedule, now, { retry_of: _id, params }),
@@ -30,8 +40,6 @@ export async function retryRuns(
       if (error instanceof ScheduleConflict || error instanceof NotFound) break;
       throw error;
     }
-    // The old run stays failed, and a later "retry all that failed" must pass over it.
-    await tasks.updateOne({ _id }, { $set: { 'schedule.retried': true } });
   }
   return requested;
 }

@@ -28,7 +28,8 @@ export async function settleRuns(context: Context, ids?: number[]): Promise<bool
   });
 }
 
-async function readEndings(context: Context, ids: ObjectId[]): Promise<Map<string, Ending>> {
+/** How those of the runs ended that have, by their ids. */
+export async function readEndings(context: Context, ids: ObjectId[]): Promise<Map<string, Ending>> {
   if (ids.length === 0) return new Map();
   const found = await taskCollection(context)
     .find({ _id: { $in: ids } }, { projection: { status: 1, mtime: 1 } })

@@ -2,8 +2,10 @@ import { ObjectId } from 'mongodb';
 import { HOUR, MINUTE } from '../../src/common/time.js';
 import { activityCollection, activityWrites } from '../../src/queues/activity.js';
 import { runChecks } from '../../src/monitoring/run.js';
+import { deliverRuns } from '../../src/schedules/deliver.js';
 import * as schedules from '../../src/schedules/manage.js';
 import { fire, settle } from '../../src/schedules/rules/runs.js';
+import { settleRuns } from '../../src/schedules/settle.js';
 import { changeSchedule } from '../../src/schedules/store.js';
 import { useYard } from '../support/yard.js';
 
@@ -173,6 +175,12 @@ describe('a queue', () => {
     expect(await statusOf('orphans')).toBe('OK');
   });
 
+  test('does not take its old orphans for the recent ones that were retried', async () => {
+    const queue = await addQueue([-6], 20 * HOUR);
+    await addActivity(queue, 0, { orphaned: 1 });
+    expect(await statusOf('orphans')).toBe('OK');
+  });
+
   test('with a tripped breaker warns at once, and is not called stalled too', async () => {
     await addQueue([-2], HOUR, { breaker: '3/1m', breaker_state: { tripped_at: new Date() } });
     expect(await troubles()).toEqual({ breakers: 'WARNING' });
@@ -226,6 +234,44 @@ describe('a schedule', () => {
     expect(await troubles()).toEqual({ failed_schedules: 'WARNING', held_schedules: 'CRITICAL' });
     await schedules.holdSchedule(yard.context, id);
     expect(await troubles()).toEqual({});
+  });
+
+  /** Does a scheduler's part once, and answers the filter for the run's task. */
+  async function startDueRun(id) {
+    const _id = new ObjectId();
+    await changeSchedule(yard.context, id, (schedule, now) => fire(schedule, now, _id));
+    await deliverRuns(yard.context, [id]);
+    return { _id };
+  }
+
+  test('has an orphaned run reported until its retry has started', async () => {
+    const id = await addSchedule();
+    await schedules.runScheduleNow(yard.context, id);
+    const orphan = await startDueRun(id);
+    const { queue } = await stored('tasks').findOneAndUpdate(orphan, { $set: { status: -6 } });
+    await addActivity(queue, 0, { orphaned: 1 });
+    await settleRuns(yard.context);
+    expect(await statusOf('orphans')).toBe('WARNING');
+
+    await post('/task-actions', { action: 'retry', filter: { queue: 'mail' } });
+    await startDueRun(id);
+    expect(await statusOf('orphans')).toBe('OK');
+    expect(await stored('tasks').findOne(orphan)).toMatchObject({ status: -6 });
+  });
+
+  test('is overdue when no scheduler takes the lock of an ended run off', async () => {
+    const id = await addSchedule();
+    await schedules.runScheduleNow(yard.context, id);
+    const task = await startDueRun(id);
+    await schedules.overrideSchedule(yard.context, id, { fixed_next_run: ago(2 * HOUR) });
+    await stored('tasks').updateOne(task, { $set: { status: 0, mtime: ago(3 * HOUR) } });
+    expect(await statusOf('overdue_schedules')).toBe('OK');
+
+    await stored('tasks').updateOne(task, { $set: { status: 1, mtime: ago(HOUR) } });
+    expect(await check('overdue_schedules')).toMatchObject({
+      status: 'CRITICAL',
+      message: 'Schedule nightly is 1 h overdue',
+    });
   });
 
   test('is overdue when no scheduler starts its run', async () => {

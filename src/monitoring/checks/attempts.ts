@@ -1,8 +1,12 @@
 import type { ObjectId } from 'mongodb';
 import { counted, spanInWords } from '../../common/words.js';
 import type { Context } from '../../database/context.js';
+import { BY_QUEUE, hint } from '../../database/layout.js';
 import { activityCollection, SPANS } from '../../queues/activity.js';
-import { percent, type Measurement } from '../judge.js';
+import { NOT_RETRIED } from '../../schedules/retry.js';
+import { STATUS } from '../../tasks/status.js';
+import { taskCollection } from '../../tasks/task.js';
+import { percent, type Measurement, type Reading } from '../judge.js';
 import type { WatchedQueue } from '../queue-facts.js';
 import { readingOf } from './queues.js';
 
@@ -57,19 +61,28 @@ export async function measureFailures(
   return { unit: '%', readings, calm: `No queue has a high failure rate ${lately}` };
 }
 
+/** The roll-ups say how many there can be, so stored tasks are read only after an orphaning. */
+function countOrphans(context: Context, { _id, orphaned }: Ends, ms: number): Promise<number> {
+  const mtime = { $gte: new Date(context.clock.now().getTime() - ms) };
+  return taskCollection(context).countDocuments(
+    { queue: _id, status: STATUS.orphaned, mtime, ...NOT_RETRIED },
+    { limit: orphaned, ...hint(context.db, BY_QUEUE) },
+  );
+}
+
 export async function measureOrphans(
   queues: WatchedQueue[],
   context: Context,
 ): Promise<Measurement> {
   const { window } = context.config.checks.orphans;
   const lately = `in the last ${spanInWords(window)}`;
-  const readings = (await recentEnds(context, queues, window)).flatMap(({ queue, orphaned }) => {
-    // One that has been retried since needs nobody's attention.
-    const value = Math.min(orphaned, queue.summary.orphaned);
-    if (value === 0) return [];
+  const readings: Reading[] = [];
+  for (const ends of await recentEnds(context, queues, window)) {
+    const value = ends.orphaned > 0 ? await countOrphans(context, ends, window) : 0;
+    if (value === 0) continue;
     const words = `had ${counted(value, 'task')} orphaned ${lately}`;
-    const path = `/tasks?queue=${queue.summary.id}&status=orphaned`;
-    return { ...readingOf(queue, value, words), path };
-  });
+    const path = `/tasks?queue=${ends.queue.summary.id}&status=orphaned`;
+    readings.push({ ...readingOf(ends.queue, value, words), path });
+  }
   return { unit: '', readings, calm: readings[0]?.message ?? `No task was orphaned ${lately}` };
 }

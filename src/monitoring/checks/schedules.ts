@@ -3,6 +3,7 @@ import { ageMs } from '../../common/time.js';
 import { counted, spanInWords } from '../../common/words.js';
 import type { Context } from '../../database/context.js';
 import type { Queue } from '../../queues/queue.js';
+import { readEndings } from '../../schedules/settle.js';
 import { scheduleCollection, type StoredSchedule } from '../../schedules/store.js';
 import { seconds, tally, type Measurement, type Reading } from '../judge.js';
 
@@ -19,7 +20,7 @@ function findSchedules(
   filter: object,
   sort: Record<string, 1 | -1> = { 'state.retry_count': -1 },
 ): Promise<StoredSchedule[]> {
-  const projection = { key: 1, summary: 1, 'state.retry_count': 1 };
+  const projection = { key: 1, summary: 1, 'state.retry_count': 1, 'state.lock.task': 1 };
   const whole = { ...WANTED, ...filter, queue: queue?._id } as Filter<StoredSchedule>;
   return scheduleCollection(context).find(whole, { projection, sort, limit: MAX_READ }).toArray();
 }
@@ -61,19 +62,46 @@ export async function measureHeldSchedules(context: Context, queue?: Queue): Pro
   return tally(troubles, 'No schedule is on hold after failures');
 }
 
-/** A run that is due and that no scheduler has started. Once started, it is its queue's concern. */
-export async function measureOverdueSchedules(
-  context: Context,
-  queue?: Queue,
-): Promise<Measurement> {
+interface Overdue {
+  schedule: StoredSchedule;
+  since: Date;
+}
+
+/** Those whose next run waits only for a scheduler to notice that the last one has ended. */
+async function findLeftLocked(context: Context, queue?: Queue): Promise<Overdue[]> {
+  const filter = {
+    'state.lock.task': { $exists: true },
+    'state.lock.inserted': true,
+    'summary.next_run': { $lt: context.clock.now() },
+  };
+  const locked = await findSchedules(context, queue, filter, { 'summary.next_run': 1 });
+  const tasks = locked.flatMap(({ state }) => state.lock?.task ?? []);
+  const endings = await readEndings(context, tasks);
+  return locked.flatMap((schedule) => {
+    const ended = endings.get(String(schedule.state.lock?.task))?.ended;
+    const due = schedule.summary.next_run as Date;
+    return ended ? { schedule, since: ended > due ? ended : due } : [];
+  });
+}
+
+async function findUnstarted(context: Context, queue?: Queue): Promise<Overdue[]> {
   const now = context.clock.now();
   const filter = {
     'summary.wake_at': { $lt: now },
     $or: [{ 'summary.next_run': { $lt: now } }, { 'state.lock.inserted': false }],
   };
   const due = await findSchedules(context, queue, filter, { 'summary.wake_at': 1 });
-  const readings = due.map((schedule) => {
-    const ms = ageMs(schedule.summary.wake_at, now);
+  return due.map((schedule) => ({ schedule, since: schedule.summary.wake_at as Date }));
+}
+
+/** A run that is due and that no scheduler has started. Once started, it is its queue's concern. */
+export async function measureOverdueSchedules(
+  context: Context,
+  queue?: Queue,
+): Promise<Measurement> {
+  const found = await Promise.all([findUnstarted(context, queue), findLeftLocked(context, queue)]);
+  const readings = found.flat().map(({ schedule, since }) => {
+    const ms = ageMs(since, context.clock.now());
     return { ...about(schedule, `is ${spanInWords(ms)} overdue`), value: seconds(ms) };
   });
   return { unit: 's', readings, calm: 'No schedule is overdue' };
