@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { recordChange } from '../audit/record.js';
+import { pickBy } from '../common/collections.js';
 import { toJson } from '../common/json.js';
 import { validate } from '../common/validate.js';
 import type { Context } from '../database/context.js';
@@ -42,9 +43,10 @@ export function updateSchedule(
   id: Id,
   changes: Partial<ScheduleInput>,
 ): Promise<StoredSchedule> {
+  const given = pickBy<unknown>(changes, (value) => value !== undefined);
   return change(context, id, 'update', async (schedule, now) => {
     refuseIfConfigured(schedule);
-    const definition = await checkDefinition(context, { ...toInput(schedule), ...changes });
+    const definition = await checkDefinition(context, { ...toInput(schedule), ...given });
     const config_id = await configIdOf(context, definition.job_name);
     return rules.redefine(schedule, { ...definition, config_id }, now);
   });

@@ -47,8 +47,9 @@ export async function presentSchedule(context: Context, schedule: Schedule): Pro
 
 function present(context: Context, schedule: Schedule, queue?: string): ScheduleJson {
   const now = context.clock.now();
-  const redaction = redactionFor(context);
-  const shown = (params?: Params): Params => plain(redaction.params(params)) as Params;
+  // Redacted as one, since a trigger may repeat a hidden value of the schedule's, or the reverse.
+  const all = [schedule.params, schedule.data, ...schedule.triggers.map(({ params }) => params)];
+  const [params = {}, data, ...triggerParams] = plain(redactionFor(context).params(all)) as Params[];
   const { lock, last_run, retry, retry_count, cancelled, recent } = schedule.state;
   return {
     id: schedule._id,
@@ -63,10 +64,10 @@ function present(context: Context, schedule: Schedule, queue?: string): Schedule
     created: schedule.created,
     status: statusOf(schedule, now),
     zone: schedule.zone,
-    triggers: schedule.triggers.map((trigger) => ({ ...trigger, params: shown(trigger.params) })),
+    triggers: schedule.triggers.map((trigger, index) => ({ ...trigger, params: triggerParams[index] })),
     exclusions: schedule.exclusions,
-    params: shown(schedule.params),
-    data: shown(schedule.data),
+    params,
+    data,
     retention_days: schedule.retention_days,
     ...settingsOf(schedule),
     configured: schedule.configured,

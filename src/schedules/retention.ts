@@ -62,19 +62,28 @@ export async function deleteExpiredRuns(context: Context): Promise<number> {
     $or: [{ retention_days: { $gte: 0 } }, { queue: { $in: expiring.map(({ _id }) => _id) } }],
   };
   const projection = { queue: 1, retention_days: 1 };
-  const owners: Owner[] = [
-    ...(await scheduleCollection(context).find(filter, { projection }).toArray()),
-    ...(await retiredCollection(context).find(filter).toArray()),
-  ];
+  const owners: Owner[] = await scheduleCollection(context).find(filter, { projection }).toArray();
+  const retired = await retiredCollection(context).find(filter).toArray();
 
   const keptMs = ({ retention_days, queue }: Owner): number =>
     retentionMsOf(context, retention_days, queues.get(String(queue)));
   let deleted = 0;
-  for (const alike of groupBy(owners, (owner) => String(keptMs(owner)))) {
+  for (const alike of groupBy([...owners, ...retired], (owner) => String(keptMs(owner)))) {
     const ms = keptMs(alike[0]);
     if (ms < Infinity) deleted += await deleteRuns(context, alike, Math.max(ms, SHORTEST_MS));
   }
+  await forgetEmptied(context, retired);
   return deleted;
+}
+
+/** A deleted schedule gets no new runs, so nothing is needed of it once the last has gone. */
+async function forgetEmptied(context: Context, retired: Owner[]): Promise<void> {
+  if (retired.length === 0) return;
+  const ids = retired.map(({ _id }) => _id);
+  const withRuns = (await taskCollection(context).distinct('schedule.id', {
+    'schedule.id': { $in: ids },
+  })) as number[];
+  await retiredCollection(context).deleteMany({ _id: { $in: ids, $nin: withRuns } });
 }
 
 async function deleteRuns(context: Context, owners: Owner[], keptMs: number): Promise<number> {

@@ -1,9 +1,12 @@
 import { ObjectId } from 'mongodb';
 import { syncConfiguredSchedules } from '../../src/schedules/configured.js';
+import { insertRuns } from '../../src/schedules/deliver.js';
+import { updateSchedule } from '../../src/schedules/manage.js';
+import { presentSchedule } from '../../src/schedules/present.js';
 import { deleteExpiredRuns } from '../../src/schedules/retention.js';
 import { fire } from '../../src/schedules/rules/runs.js';
 import { startScheduler } from '../../src/schedules/scheduler.js';
-import { changeSchedule, scheduleCollection } from '../../src/schedules/store.js';
+import { changeSchedule, getSchedule, scheduleCollection } from '../../src/schedules/store.js';
 import { actOnTasks } from '../../src/tasks/actions.js';
 import { eventually, waitFor } from '../support/wait.js';
 import { useYard } from '../support/yard.js';
@@ -116,6 +119,55 @@ test('ten retries of a run give one new run, which waits for the lock', async ()
   );
 });
 
+test('a run that its schedule has retried is not retried again, however long ago', async () => {
+  const id = await create({ params: { fail: 'no' }, max_retries: 1, retry_delay: '1s' });
+  await post(`/schedules/${id}/run`);
+  await settled(id, 2);
+  const [first, second] = (await runsOf(id)).map(({ task }) => new ObjectId(task.$oid));
+  await scheduleCollection(yard.context).updateOne({ _id: id }, { $set: { 'state.recent': [] } });
+
+  expect((await act('retry', first)).changed).toBe(0);
+  expect((await act('retry', second)).changed).toBe(1);
+});
+
+test('an update leaves alone a field that is given as undefined', async () => {
+  const id = await create({ zone: 'Asia/Tokyo', params: { n: 1 } });
+  const changes = { key: 'new', zone: undefined, params: undefined };
+  expect(await updateSchedule(yard.context, id, changes)).toMatchObject({
+    key: 'new',
+    zone: 'Asia/Tokyo',
+    params: { n: 1 },
+  });
+});
+
+test("a viewer finds no hidden value repeated among a schedule's params", async () => {
+  const id = await create({
+    params: { password: 'first secret', note: 'or second secret' },
+    triggers: [{ ...YEARLY[0], params: { password: 'second secret', url: 'a:first secret@b' } }],
+  });
+  const config = { ...yard.context.config, redact: ['password'] };
+  const viewer = { ...yard.context, config, actor: { role: 'viewer' } };
+  const shown = await presentSchedule(viewer, await getSchedule(viewer, id));
+  expect(shown.triggers[0].params).toEqual({
+    password: '[redacted]',
+    url: expect.stringMatching(/^a:\*+@b$/),
+  });
+  expect(JSON.stringify(shown)).not.toContain('secret');
+});
+
+test('a run whose params no longer suit its plugin goes ahead, and the log omits them', async () => {
+  const id = await create({ queue: 'typed', params: { folder: '/' } });
+  const stored = await getSchedule(yard.context, id);
+  const params = { folder: '/', size: 'a secret' };
+  const changed = { ...stored, params, runtime: { fixed_next_run: new Date(0) } };
+  const lines = [];
+  const log = { warn: (line) => lines.push(line) };
+
+  await insertRuns({ ...yard.context, log }, [fire(changed, new Date(), new ObjectId())]);
+  expect(await runsOf(id)).toMatchObject([{ params }]);
+  expect(lines).toEqual(['the params of the schedule k no longer suit the plugin typed']);
+});
+
 test("it follows its queue's plugin, and fails once the queue is deleted", async () => {
   await post('/queues', { name: 'brief', plugin: 'demo' }).expect(200);
   const id = await create({ queue: 'brief', params: { folder: '/' } });
@@ -144,13 +196,14 @@ test("retention is the schedule's, else the plugin's, else the queue's, deleted 
   await act('cancel', { $in: runs });
   for (const id of ids) await settled(id, 1);
   const live = await startStuckRun(ids[1]);
-  await yard.http.delete(`/schedules/${ids[2]}`).expect(200);
+  for (const id of [ids[0], ids[2]]) await yard.http.delete(`/schedules/${id}`).expect(200);
 
   const all = { _id: { $in: [...runs, live] } };
   const tasks = yard.mongo.collection('tasks');
   await tasks.updateMany(all, { $set: { mtime: new Date(Date.now() - 36 * 3_600_000) } });
   await deleteExpiredRuns(yard.context);
   expect(new Set(await tasks.distinct('_id', all))).toEqual(new Set([runs[0], runs[3], live]));
+  expect(await yard.mongo.collection('batchyard.deleted_schedules').distinct('_id')).toEqual([ids[0]]);
 });
 
 test.each([
@@ -259,4 +312,19 @@ test("the editor's fields make the schedule that they were drawn from", async ()
       .expect(200)
       .expect('Content-Type', /html/);
   }
+});
+
+test('the editor keeps a text with line breaks out of its one-line field', async () => {
+  const params = { folder: 'one\ntwo' };
+  const { fields } = await read(`/schedules/${await create({ queue: 'typed', params })}/edit`);
+  expect([fields['param.folder'], JSON.parse(fields.params)]).toEqual([undefined, params]);
+});
+
+test('the page shows a run that is fixed for the end of time', async () => {
+  const id = await create({ zone: 'Asia/Tokyo' });
+  await post(`/schedules/${id}/overrides`, { fixed_next_run: '9999-12-31T23:59:59Z' }).expect(200);
+  await yard.http
+    .get(`/schedules/${id}`)
+    .accept('html')
+    .expect(200, /Sat \+010000-01-01 08:59:59/);
 });

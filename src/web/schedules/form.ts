@@ -87,14 +87,18 @@ function rowFields(list: List, rows: (object & { zone?: string })[], zone: strin
   return Object.fromEntries(entries) as Fields;
 }
 
+/** An empty field means no value, and a browser drops line breaks, so those stay in the JSON. */
+function fitsField(value: unknown): boolean {
+  return typeof value === 'string' ? /^[^\r\n]+$/.test(value) : value !== null;
+}
+
 /** The fields that `readForm` would read as this schedule. */
 export function toFields(schedule: Schedule, shown: Parameter[]): Fields {
   const { key, description, zone, retention_days, configured } = schedule;
   const others = { ...schedule.params };
   const typed: Fields = {};
   for (const { name } of shown) {
-    // An empty field means no value, so a null or an empty text stays in the JSON.
-    if (!Object.hasOwn(others, name) || (others[name] ?? '') === '') continue;
+    if (!Object.hasOwn(others, name) || !fitsField(others[name])) continue;
     typed[`param.${name}`] = others[name];
     delete others[name];
   }

@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import type { Context } from '../../database/context.js';
 import { findQueue } from '../../queues/queue.js';
+import { wallTime } from '../../schedules/cron/zone.js';
 import { listRuns } from '../../schedules/history.js';
 import type { listInput } from '../../schedules/input.js';
 import { presentSchedule, type ScheduleJson } from '../../schedules/present.js';
@@ -26,10 +27,10 @@ export function describeTriggers(triggers: ZonedTrigger[]): object[] {
 }
 
 export function describeTimes(times: Date[], zone: string): object[] {
-  return times.map((at) => {
-    const clock = clockText(at, zone);
-    return { at, clock: `${weekday.format(new Date(`${clock}Z`))} ${clock}` };
-  });
+  return times.map((at) => ({
+    at,
+    clock: `${weekday.format(wallTime(at.getTime(), zone))} ${clockText(at, zone)}`,
+  }));
 }
 
 export async function listPageData(
