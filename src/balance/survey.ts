@@ -11,9 +11,12 @@ import { findMembers, type Member, type Membership } from './members.js';
 import { disabledUntil, planOf, readBalance, type BalanceDocument, type Plan } from './plan.js';
 import { readState, type Acquaintance, type BalancerState } from './state.js';
 
-export interface Share extends Member, Need, Demand {
+interface Work {
   hasReady: boolean;
   running: number;
+}
+
+export interface Share extends Member, Work, Need, Demand {
   inUse: number;
   /** What it is due. */
   share: number;
@@ -61,42 +64,41 @@ async function shareOut(
     countRunning(context, [...ids, ...deleted.map(({ id }) => id)]),
   ]);
   const runningIn = (id: ObjectId): number => runningBy.get(String(id)) ?? 0;
-  const countOf = async (queue: Queue): Promise<number> => {
-    const running = runningIn(queue._id);
-    const hasReady = ready.includes(String(queue._id));
-    return hasReady ? countActive(context, queue, running, budget) : running;
-  };
-  const [capacity, actives] = await Promise.all([
-    ready.length + runningBy.size > 0 ? readCapacity(context, queues) : NO_CAPACITY,
-    Promise.all(queues.map(countOf)),
-  ]);
-  const inUse = await threadsInUse(context, queues, capacity.leases);
 
-  const now = context.clock.now();
-  const needs = members.map((member, index) => {
+  const measure = async (member: Member): Promise<Member & Need & Work> => {
     const { queue } = member;
     const running = runningIn(queue._id);
-    return {
-      ...member,
-      ...needOf(queue, actives[index] ?? 0, running, now),
-      nodes: capacity.nodesFor(queue),
-      hasReady: ready.includes(String(queue._id)),
-      running,
-      inUse: inUse[index] ?? 0,
-    };
-  });
-  const left = budget - sum(deleted.map(({ id }) => runningIn(id)));
-  const allocated = allocate(left, needs, capacity.threads);
-  const holders = needs.map((need, index) => ({
+    const hasReady = ready.includes(String(queue._id));
+    const active = hasReady ? await countActive(context, queue, running, budget) : running;
+    return { ...member, ...needOf(queue, active, running, context.clock.now()), hasReady, running };
+  };
+  const [capacity, measured] = await Promise.all([
+    ready.length + runningBy.size > 0 ? readCapacity(context, queues) : NO_CAPACITY,
+    Promise.all(members.map(measure)),
+  ]);
+  const inUse = await threadsInUse(context, queues, capacity.leases);
+  const needs = measured.map((need, index) => ({
     ...need,
-    share: allocated[index] ?? 0,
-    occupied: Math.max(need.inUse, standingLimit(need.queue)),
+    nodes: capacity.nodesFor(need.queue),
+    inUse: inUse[index] ?? 0,
   }));
-  const limits = safeLimits(left, holders);
+
+  const left = budget - sum(deleted.map(({ id }) => runningIn(id)));
   return {
-    shares: holders.map((holder, index) => ({ ...holder, limit: limits[index] ?? 0 })),
+    shares: divide(left, needs, capacity.threads),
     deleted: deleted.filter(({ id }) => runningIn(id) > 0),
   };
+}
+
+function divide(budget: number, needs: Omit<Share, 'share' | 'limit'>[], capacities: number[]): Share[] {
+  const shares = allocate(budget, needs, capacities);
+  const holders = needs.map((need, index) => ({
+    ...need,
+    share: shares[index] ?? 0,
+    occupied: Math.max(need.inUse, standingLimit(need.queue)),
+  }));
+  const limits = safeLimits(budget, holders);
+  return holders.map((holder, index) => ({ ...holder, limit: limits[index] ?? 0 }));
 }
 
 /** Reads all that the balancer goes by, and works out each queue's share. It writes nothing. */

@@ -1,11 +1,11 @@
-import { durationMs } from '../common/duration.js';
-import { UserError } from '../common/errors.js';
-import { groupBy } from '../common/collections.js';
-import { integer, validate } from '../common/validate.js';
-import type { Context } from '../database/context.js';
-import { allQueues, queueName } from '../queues/queue.js';
-import { planOf, readBalance } from './plan.js';
-import type { Survey } from './survey.js';
+import { planOf, readBalance } from '../../balance/plan.js';
+import type { Survey } from '../../balance/survey.js';
+import { groupBy } from '../../common/collections.js';
+import { durationMs } from '../../common/duration.js';
+import { UserError } from '../../common/errors.js';
+import { integer, validate } from '../../common/validate.js';
+import type { Context } from '../../database/context.js';
+import { allQueues, queueName, queueNames } from '../../queues/queue.js';
 
 // The page's editor has numbered rows, `day_N`, `time_N` and `threads_N`, and a `priority_ID`
 // for each queue. Its other form has only `disable_for`.
@@ -32,15 +32,18 @@ export function editorOf({ plan, queues, members }: Survey, typed: Fields): Edit
   const wanted = Math.max(rows.length + SPARE_ROWS, numbered(typed, 'time_').length);
   while (rows.length < wanted) rows.push({ day: '*', time: '', threads: '' });
 
-  const listed = new Set(members.map(({ queue }) => queue));
-  const highestFirst = members.toSorted((a, b) => b.group - a.group);
-  const others = queues.filter((queue) => !listed.has(queue));
+  const priorities = new Map(members.map(({ queue, group }) => [queue, group + 1]));
+  const listedFirst = new Set([
+    ...members.toSorted((a, b) => b.group - a.group).map(({ queue }) => queue),
+    ...queues,
+  ]);
   return {
     rows,
-    queues: [
-      ...highestFirst.map(({ queue, name, group }) => ({ queue, name, priority: group + 1 })),
-      ...others.map((queue) => ({ queue, name: queueName(queue), priority: '' as const })),
-    ].map(({ queue, ...rest }) => ({ id: String(queue._id), ...rest })),
+    queues: [...listedFirst].map((queue) => ({
+      id: String(queue._id),
+      name: queueName(queue),
+      priority: priorities.get(queue) ?? '',
+    })),
   };
 }
 
@@ -67,12 +70,11 @@ function budgetFrom(fields: Fields): Record<string, string> {
 }
 
 async function groupsFrom(context: Context, fields: Fields): Promise<string[][]> {
-  const queues = new Map((await allQueues(context)).map((queue) => [String(queue._id), queue]));
+  const names = queueNames(await allQueues(context));
   const listed = numbered(fields, 'priority_').flatMap((id) => {
-    const queue = queues.get(id);
+    const name = names.get(id);
     const typed = textOf(fields, `priority_${id}`);
-    if (!queue || !typed) return [];
-    const name = queueName(queue);
+    if (name === undefined || !typed) return [];
     const priority = validate(integer('must be a whole number'), typed, `the priority of ${name}`);
     return { name, priority };
   });
