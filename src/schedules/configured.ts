@@ -1,13 +1,12 @@
-import { randomUUID } from 'node:crypto';
 import { groupBy } from '../common/collections.js';
 import { UserError } from '../common/errors.js';
 import type { Context } from '../database/context.js';
 import { duplicatesOf } from '../tasks/submit/insert.js';
 import { checkDefinition, type CheckedDefinition } from './definition.js';
 import { configIdOf, takeIds } from './ids.js';
-import { redefine, register } from './rules/changes.js';
+import { redefine } from './rules/changes.js';
 import type { Schedule } from './schedule.js';
-import { reviseAll, scheduleCollection, toStored } from './store.js';
+import { newSchedule, reviseAll, scheduleCollection } from './store.js';
 
 type Entry = CheckedDefinition & Required<Pick<Schedule, 'config_id' | 'source' | 'origin'>>;
 
@@ -75,13 +74,7 @@ async function insertEntries(context: Context, entries: Entry[]): Promise<void> 
   if (entries.length === 0) return;
   const firstId = await takeIds(context, 'schedules', entries.length);
   const now = context.clock.now();
-  const documents = entries.map((entry, index) =>
-    toStored(
-      register({ _id: firstId + index, guid: randomUUID(), created: now, ...entry }),
-      1,
-      now,
-    ),
-  );
+  const documents = entries.map((entry, index) => newSchedule({ _id: firstId + index, ...entry }, now));
   // Of processes that start together, the unique index lets one insert each entry.
   await duplicatesOf(scheduleCollection(context).insertMany(documents, { ordered: false }));
 }

@@ -3,7 +3,8 @@ import { flag, instant, integer, oneOf, removable } from '../common/validate.js'
 import { timeZone } from '../config/values.js';
 import { HEX_ID } from '../database/expressions.js';
 import { SORT_FIELDS } from './query.js';
-import { count, cronText, jsonObject, period, retryDelay } from './values.js';
+import { SCHEDULE_STATUSES } from './schedule.js';
+import { count, cronText, jsonObject, keyOf, period, retryDelay } from './values.js';
 
 const MAX_TRIGGERS = 500;
 const MAX_EXCLUSIONS = 500;
@@ -93,7 +94,7 @@ const timeCount = integer('must be a whole number from 1 to 1000', 1, 1000);
 
 export const previewInput = z.object({
   cron: z.string(),
-  dialect: z.enum(['quartz', 'unix'], { error: 'must be quartz or unix' }).optional(),
+  dialect: oneOf(['quartz', 'unix']).optional(),
   zone: removable(timeZone).optional(),
   after: removable(instant).optional(),
   count: removable(timeCount).optional(),
@@ -110,17 +111,13 @@ export const runsInput = z.object({
   limit: timeCount.default(50),
 });
 
-const SORTS = Object.keys(SORT_FIELDS) as (keyof typeof SORT_FIELDS)[];
-
 export const listInput = z.object({
   search: z.string().trim().max(230).optional(),
-  status: z
-    .enum(['active', 'hold', 'finished'], { error: 'must be active, hold or finished' })
-    .optional(),
+  status: oneOf(SCHEDULE_STATUSES).optional(),
   queue: z.string().optional(),
   failing: flag.optional(),
-  sort: oneOf(SORTS).default('id'),
-  order: z.enum(['asc', 'desc'], { error: 'must be asc or desc' }).default('asc'),
+  sort: keyOf(SORT_FIELDS).default('id'),
+  order: oneOf(['asc', 'desc']).default('asc'),
   limit: count.optional(),
   offset: count.default(0),
 });

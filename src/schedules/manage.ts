@@ -1,11 +1,10 @@
-import { randomUUID } from 'node:crypto';
 import { recordChange } from '../audit/record.js';
 import { pickBy } from '../common/collections.js';
-import { toJson } from '../common/json.js';
 import { validate } from '../common/validate.js';
 import type { Context } from '../database/context.js';
 import { pluginParameters } from '../queues/queue.js';
 import { applyParameters } from '../tasks/parameters.js';
+import { auditRevision } from './audit.js';
 import { checkDefinition, toInput } from './definition.js';
 import { insertRuns } from './deliver.js';
 import { configIdOf, takeIds } from './ids.js';
@@ -13,7 +12,7 @@ import { overrideInput, type ScheduleInput } from './input.js';
 import { retireSchedule } from './retention.js';
 import * as rules from './rules/changes.js';
 import type { Schedule } from './schedule.js';
-import { changeSchedule, getSchedule, scheduleCollection, toStored } from './store.js';
+import { changeSchedule, getSchedule, newSchedule, scheduleCollection } from './store.js';
 import type { Rule, StoredSchedule } from './store.js';
 
 // Everything that the API, the console and the library can do to a schedule.
@@ -26,9 +25,7 @@ export async function createSchedule(context: Context, input: unknown): Promise<
     takeIds(context, 'schedules'),
     configIdOf(context, definition.job_name),
   ]);
-  const created = context.clock.now();
-  const fields = { _id, guid: randomUUID(), source: 'api' as const, created, config_id };
-  const schedule = toStored(rules.register({ ...fields, ...definition }), 1, created);
+  const schedule = newSchedule({ _id, source: 'api', config_id, ...definition }, context.clock.now());
 
   await scheduleCollection(context).insertOne(schedule);
   context.signals.send('schedules');
@@ -110,30 +107,7 @@ function refuseIfConfigured({ source, key }: Schedule): void {
 }
 
 async function change(context: Context, id: Id, verb: string, rule: Rule): Promise<StoredSchedule> {
-  const { before, after } = await changeSchedule(context, id, rule);
-  if (after === before) return after;
-
-  const [old, fresh] = [auditedValues(before), auditedValues(after)];
-  const names = Object.keys(old).filter((name) => toJson(old[name]) !== toJson(fresh[name]));
-  const pick = (values: Record<string, unknown>): object =>
-    Object.fromEntries(names.map((name) => [name, values[name] ?? null]));
-  await recordChange(context, {
-    action: `schedule.${verb}`,
-    subject: after.key,
-    before: pick(old),
-    after: pick(fresh),
-  });
-  return after;
-}
-
-function auditedValues(schedule: Schedule): Record<string, unknown> {
-  const { retry_count, cancelled, lock, requests } = schedule.state;
-  return {
-    ...toInput(schedule),
-    runtime: schedule.runtime,
-    retry_count,
-    cancelled,
-    locked_since: lock?.since,
-    requested_runs: requests.length,
-  };
+  const revision = await changeSchedule(context, id, rule);
+  await auditRevision(context, verb, revision);
+  return revision.after;
 }

@@ -1,5 +1,6 @@
 import { validate } from '../common/validate.js';
 import { previewInput, timingInput } from './input.js';
+import { triggersOf } from './rules/settings.js';
 import { listTimes, mergeTimelines, timelineOf } from './rules/times.js';
 import type { ZonedTrigger } from './schedule.js';
 import { cronText } from './values.js';
@@ -22,8 +23,9 @@ export function previewCron(input: unknown, now: Date): Preview {
 
 /** The times at which a schedule would run if it were saved at `now`. */
 export function previewTiming(input: unknown, now: Date, count = DEFAULT_COUNT): Preview {
-  const { zone, exclusions, ...timing } = validate(timingInput, input);
-  const triggers = timing.triggers.map((trigger) => ({ ...trigger, zone: trigger.zone ?? zone }));
+  const timing = validate(timingInput, input);
+  const { zone, exclusions } = timing;
+  const triggers = triggersOf({ ...timing, runtime: {} });
   const timeline = mergeTimelines(triggers.map((trigger) => timelineOf(trigger, now, exclusions)));
   const times = listTimes(timeline, { after: now.getTime(), count });
   return { zone, triggers, times: times.map((time) => new Date(time)) };

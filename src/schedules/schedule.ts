@@ -60,7 +60,7 @@ export interface Cursor {
   next: Date | null;
 }
 
-export type Cause = 'trigger' | 'catch_up' | 'retry' | 'fixed' | 'manual';
+export const CAUSES = ['trigger', 'catch_up', 'retry', 'fixed', 'manual'] as const;
 
 /** The trigger times that one catch-up run stands for. Counting stops early, and sets `more`. */
 export interface Missed {
@@ -70,7 +70,7 @@ export interface Missed {
 }
 
 export interface Run {
-  cause: Cause;
+  cause: (typeof CAUSES)[number];
   due: Date;
   params: Params;
   missed?: Missed;
@@ -114,6 +114,8 @@ export interface State {
   recent: PastRun[];
 }
 
+export const SOURCES = ['api', 'config', 'removed'] as const;
+
 export interface Schedule extends Definition {
   _id: number;
   guid: string;
@@ -121,7 +123,7 @@ export interface Schedule extends Definition {
   job_name: string;
   config_id: number;
   /** `removed` was in the config file and is no longer. It keeps its state in case it returns. */
-  source: 'api' | 'config' | 'removed';
+  source: (typeof SOURCES)[number];
   /** Which entry of which config file it is. */
   origin?: { key: string; file?: string };
   created: Date;
@@ -129,4 +131,5 @@ export interface Schedule extends Definition {
   state: State;
 }
 
-export type ScheduleStatus = 'active' | 'hold' | 'finished';
+export const SCHEDULE_STATUSES = ['active', 'hold', 'finished'] as const;
+export type ScheduleStatus = (typeof SCHEDULE_STATUSES)[number];

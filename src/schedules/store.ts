@@ -1,10 +1,12 @@
+import { randomUUID } from 'node:crypto';
 import type { Collection } from 'mongodb';
 import { NotFound } from '../common/errors.js';
 import { toJson } from '../common/json.js';
 import type { Context } from '../database/context.js';
 import { PREFIX } from '../database/database.js';
+import { register } from './rules/changes.js';
 import { nextRunOf, nextStep, statusOf } from './rules/due.js';
-import { isStopped, isWithdrawn, settingsOf } from './rules/settings.js';
+import { isIdle, settingsOf } from './rules/settings.js';
 import type { Outcome, Schedule, ScheduleStatus } from './schedule.js';
 
 /** How long the scheduler that took a lock has to insert its task before the others step in. */
@@ -41,18 +43,26 @@ function wakeTime(schedule: Schedule, now: Date): Date | undefined {
   return at && (at < now ? now : at);
 }
 
-export function toStored(schedule: Schedule, version: number, now: Date): StoredSchedule {
+function toStored(schedule: Schedule, version: number, now: Date): StoredSchedule {
   const { active, max_retries } = settingsOf(schedule);
   const summary = {
     status: statusOf(schedule, now),
     active,
-    stopped: isStopped(schedule) || isWithdrawn(schedule),
+    stopped: isIdle(schedule),
     max_retries,
     last_outcome: schedule.state.recent[0]?.outcome,
     next_run: nextRunOf(schedule, now),
     wake_at: wakeTime(schedule, now),
   };
   return { ...schedule, summary, version };
+}
+
+/** A schedule as it is first stored. */
+export function newSchedule(
+  fields: Omit<Schedule, 'guid' | 'created' | 'runtime' | 'state'>,
+  now: Date,
+): StoredSchedule {
+  return toStored(register({ ...fields, guid: randomUUID(), created: now }), 1, now);
 }
 
 /** `id` may be the digits of a URL. */

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { durationMs, durationText } from '../common/duration.js';
 import { messageOf } from '../common/errors.js';
 import { isObject } from '../common/json.js';
-import { integer } from '../common/validate.js';
+import { integer, oneOf } from '../common/validate.js';
 import type { Params } from '../tasks/task.js';
 import type { Dialect } from './cron/fields.js';
 import { parseCron } from './cron/parse.js';
@@ -45,3 +45,8 @@ export const period = z.preprocess(
 export const jsonObject = z
   .custom<Params>(isObject, { error: 'must be an object' })
   .meta({ type: 'object' });
+
+/** The name of one of a table's entries. */
+export function keyOf<Name extends string>(table: Record<Name, unknown>): z.ZodType<Name> {
+  return oneOf(Object.keys(table)) as z.ZodType<Name>;
+}

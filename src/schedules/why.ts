@@ -1,3 +1,4 @@
+import { ageMs } from '../common/time.js';
 import { counted, roughSpan } from '../common/words.js';
 import type { Context } from '../database/context.js';
 import type { Fix, Reason } from '../queues/outlook/reason.js';
@@ -49,17 +50,16 @@ export async function whyScheduleWaits(
 async function whyLocked(context: Context, lock: Lock, now: Date): Promise<ScheduleReason> {
   const projection = { queue: 1, status: 1, run_at: 1, attempt: 1, mtime: 1 };
   const task = await taskCollection(context).findOne({ _id: lock.task }, { projection });
-  const since = task?.mtime ?? lock.since;
-  const ageMs = now.getTime() - since.getTime();
+  const sinceMs = ageMs(task?.mtime ?? lock.since, now);
 
   if (!task || hasEnded(task.status)) {
     // Longer than a scheduler takes to notice without a signal.
-    if (ageMs < 2 * ON_TIME_MS) return waiting('running', 'A run is starting or ending.');
+    if (sinceMs < 2 * ON_TIME_MS) return waiting('running', 'A run is starting or ending.');
     return blocked('no_scheduler', `Its last run still holds the lock, as ${NO_SCHEDULER}.`);
   }
   const reason = await whyWaiting(context, task);
   if (reason) return { ...reason, sentence: `Its run is queued. ${reason.sentence}` };
-  const sentence = `A run has been going for ${roughSpan(ageMs)}, and the next cannot start until it ends.`;
+  const sentence = `A run has been going for ${roughSpan(sinceMs)}, and the next cannot start until it ends.`;
   return waiting('running', sentence, {
     label: 'See the run',
     path: `/tasks/${String(lock.task)}`,
@@ -81,7 +81,7 @@ function whyNotDue(schedule: StoredSchedule, now: Date): ScheduleReason {
   const { _id, zone } = schedule;
   const { at = now, run } = nextStep(schedule, now) ?? {};
   const waitMs = at.getTime() - now.getTime();
-  const lateMs = now.getTime() - (schedule.summary.wake_at ?? now).getTime();
+  const lateMs = ageMs(schedule.summary.wake_at, now);
   if (lateMs > ON_TIME_MS) {
     return blocked('no_scheduler', `It is ${roughSpan(lateMs)} overdue, as ${NO_SCHEDULER}.`);
   }

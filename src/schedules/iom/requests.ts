@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { pickBy } from '../../common/collections.js';
 import { isObject } from '../../common/json.js';
-import { integer, validate } from '../../common/validate.js';
+import { integer, oneOf, validate } from '../../common/validate.js';
 import type { OverrideInput } from '../input.js';
 import type { ScheduleQuery } from '../query.js';
-import { count, cronText, retryDelay } from '../values.js';
+import { count, cronText, keyOf, retryDelay } from '../values.js';
 
 const RESETTABLE = {
   active: 'active',
@@ -26,11 +26,6 @@ const SORTABLE = {
   maxNoOfRetries: 'max_retries',
   nextRetryDate: 'next_retry',
 } as const;
-
-function keyOf<Table extends object>(table: Table): z.ZodType<keyof Table & string> {
-  const names = Object.keys(table) as (keyof Table & string)[];
-  return z.literal(names, { error: `must be one of ${names.join(', ')}` });
-}
 
 const booleanError = { error: 'must be true or false' };
 const retriesError = { error: 'must be a whole number, 0 or more' };
@@ -92,7 +87,7 @@ const listFields = {
   jobNames: repeated(z.string()),
   keys: repeated(z.string()),
   orderBy: keyOf(SORTABLE).default('lastRun'),
-  sortDirection: z.enum(['ASC', 'DESC'], { error: 'must be ASC or DESC' }).default('ASC'),
+  sortDirection: oneOf(['ASC', 'DESC']).default('ASC'),
   limit: count.default(1000),
   offset: count.default(0),
 };

@@ -77,7 +77,7 @@ export function requestRun(
     throw new ScheduleConflict(`the schedule ${key} is on hold; release it first`);
   }
 
-  const started = earlier ? [state.lock ?? [], state.recent].flat() : [];
+  const started = earlier ? [...state.recent, ...(state.lock ? [state.lock] : [])] : [];
   const isSame = ({ retry_of }: Pick<Run, 'retry_of'>): boolean =>
     String(retry_of) === String(earlier?.retry_of);
   if ([...started, ...state.requests].some(isSame)) return schedule;

@@ -38,15 +38,16 @@ function earliestFiring(schedule: Schedule): Run | undefined {
 
 /** A run that is late may find that an exclusion has begun since it fell due. */
 function outsideExclusions({ exclusions }: Schedule, due: Date, now: Date): Date {
-  const allowed = firstAllowed(due > now ? due : now, exclusions);
-  return allowed > now ? allowed : firstAllowed(due, exclusions);
+  const isLateAndExcluded = due < now && firstAllowed(now, exclusions) > now;
+  return firstAllowed(isLateAndExcluded ? now : due, exclusions);
 }
 
 /** When the next run is to start, or to follow the run in hand. */
 export function nextRunOf(schedule: Schedule, now: Date): Date | undefined {
-  const { lock, retry, ...state } = schedule.state;
+  const { state } = schedule;
   // The outcome of the run in hand replaces the retry.
-  const step = nextStep({ ...schedule, state: lock ? state : { ...state, retry } }, now);
+  const unlocked = state.lock ? { ...state, lock: undefined, retry: undefined } : state;
+  const step = nextStep({ ...schedule, state: unlocked }, now);
   return step?.run && step.at;
 }
 

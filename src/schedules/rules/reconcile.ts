@@ -1,6 +1,6 @@
 import type { Schedule } from '../schedule.js';
 import { advanceCursors, carryCursors } from './cursors.js';
-import { isExhausted, isStopped, isWithdrawn } from './settings.js';
+import { isExhausted, isIdle, isWithdrawn } from './settings.js';
 
 /** Brings a schedule's state into line with whatever has just changed in it. */
 export function reconcile(before: Schedule, after: Schedule, now: Date): Schedule {
@@ -9,7 +9,6 @@ export function reconcile(before: Schedule, after: Schedule, now: Date): Schedul
   if (isWithdrawn(after)) state.requests = [];
 
   // Times that passed while it could not run are dropped, and not caught up.
-  const isIdle = (schedule: Schedule): boolean => isStopped(schedule) || isWithdrawn(schedule);
   if (isIdle(before) && !isIdle(after)) state.cursors = advanceCursors({ ...after, state }, now);
   return { ...after, state };
 }

@@ -17,8 +17,9 @@ export function triggersOf(
 ): ZonedTrigger[] {
   const { triggers, runtime } = schedule;
   // A runtime cron over a lone trigger changes when it fires, and not its zone or params.
-  const { zone, params } = (triggers.length === 1 && triggers[0]) || {};
-  const inForce = runtime.cron ? [{ cron: runtime.cron, zone, params }] : triggers;
+  const lone = triggers.length === 1 ? triggers[0] : undefined;
+  const override = { cron: runtime.cron, zone: lone?.zone, params: lone?.params };
+  const inForce = runtime.cron ? [override] : triggers;
   return inForce.map((trigger) => ({ ...trigger, zone: trigger.zone ?? schedule.zone }));
 }
 
@@ -37,4 +38,9 @@ export function isStopped(schedule: Schedule): boolean {
 
 export function isWithdrawn(schedule: Schedule): boolean {
   return schedule.state.cancelled || schedule.source === 'removed';
+}
+
+/** Whether its triggers' times pass without a run. */
+export function isIdle(schedule: Schedule): boolean {
+  return isStopped(schedule) || isWithdrawn(schedule);
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { CAUSES, SCHEDULE_STATUSES, SOURCES } from '../../schedules/schedule.js';
 import { oid } from '../schemas.js';
 
 const time = z.iso.datetime();
@@ -6,7 +7,7 @@ const values = z.record(z.string(), z.unknown());
 
 const run = {
   task: oid,
-  cause: z.enum(['trigger', 'catch_up', 'retry', 'fixed', 'manual']),
+  cause: z.enum(CAUSES),
   due: time,
   missed: z.object({ count: z.int(), more: z.boolean(), from: time }).optional(),
 };
@@ -21,8 +22,8 @@ export const scheduleReply = z.looseObject({
   key: z.string(),
   queue: z.string().nullable(),
   job_name: z.string(),
-  source: z.enum(['api', 'config', 'removed']),
-  status: z.enum(['active', 'hold', 'finished']),
+  source: z.enum(SOURCES),
+  status: z.enum(SCHEDULE_STATUSES),
   zone: z.string(),
   triggers: z.array(values),
   exclusions: z.array(z.object({ from: time, to: time })),

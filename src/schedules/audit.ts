@@ -1,0 +1,33 @@
+import { differences } from '../audit/differences.js';
+import { recordChange } from '../audit/record.js';
+import type { Context } from '../database/context.js';
+import { toInput } from './definition.js';
+import type { Schedule } from './schedule.js';
+import type { Revision } from './store.js';
+
+/** What people can change in a schedule. */
+function auditedValues(schedule: Schedule): object {
+  const { retry_count, cancelled, lock, requests } = schedule.state;
+  return {
+    ...toInput(schedule),
+    runtime: schedule.runtime,
+    retry_count,
+    cancelled,
+    locked_since: lock?.since,
+    requested_runs: requests.length,
+  };
+}
+
+/** Records the values that a revision changed, if it changed any. */
+export async function auditRevision(
+  context: Context,
+  verb: string,
+  { before, after }: Revision,
+): Promise<void> {
+  const about = { action: `schedule.${verb}`, subject: after.key };
+  const changed = differences({ ...about, before: auditedValues(before), after: auditedValues(after) });
+  if (changed.length === 0) return;
+  const valuesOn = (side: 'before' | 'after'): object =>
+    Object.fromEntries(changed.map((one) => [one.field, one[side] ?? null]));
+  await recordChange(context, { ...about, before: valuesOn('before'), after: valuesOn('after') });
+}
