@@ -47,7 +47,7 @@ export function allocate(budget: number, queues: Demand[], capacities: number[])
   return hands.map(({ share }) => share);
 }
 
-export interface Holder {
+interface Holder {
   group: number;
   share: number;
   /** The most that it can be running until it is next looked at: its limit, or more if in use. */

@@ -90,7 +90,11 @@ async function shareOut(
   };
 }
 
-function divide(budget: number, needs: Omit<Share, 'share' | 'limit'>[], capacities: number[]): Share[] {
+function divide(
+  budget: number,
+  needs: Omit<Share, 'share' | 'limit'>[],
+  capacities: number[],
+): Share[] {
   const shares = allocate(budget, needs, capacities);
   const holders = needs.map((need, index) => ({
     ...need,

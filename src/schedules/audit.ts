@@ -25,7 +25,11 @@ export async function auditRevision(
   { before, after }: Revision,
 ): Promise<void> {
   const about = { action: `schedule.${verb}`, subject: after.key };
-  const changed = differences({ ...about, before: auditedValues(before), after: auditedValues(after) });
+  const changed = differences({
+    ...about,
+    before: auditedValues(before),
+    after: auditedValues(after),
+  });
   if (changed.length === 0) return;
   const valuesOn = (side: 'before' | 'after'): object =>
     Object.fromEntries(changed.map((one) => [one.field, one[side] ?? null]));

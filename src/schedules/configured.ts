@@ -74,7 +74,9 @@ async function insertEntries(context: Context, entries: Entry[]): Promise<void> 
   if (entries.length === 0) return;
   const firstId = await takeIds(context, 'schedules', entries.length);
   const now = context.clock.now();
-  const documents = entries.map((entry, index) => newSchedule({ _id: firstId + index, ...entry }, now));
+  const documents = entries.map((entry, index) =>
+    newSchedule({ _id: firstId + index, ...entry }, now),
+  );
   // Of processes that start together, the unique index lets one insert each entry.
   await duplicatesOf(scheduleCollection(context).insertMany(documents, { ordered: false }));
 }

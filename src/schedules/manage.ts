@@ -25,7 +25,10 @@ export async function createSchedule(context: Context, input: unknown): Promise<
     takeIds(context, 'schedules'),
     configIdOf(context, definition.job_name),
   ]);
-  const schedule = newSchedule({ _id, source: 'api', config_id, ...definition }, context.clock.now());
+  const schedule = newSchedule(
+    { _id, source: 'api', config_id, ...definition },
+    context.clock.now(),
+  );
 
   await scheduleCollection(context).insertOne(schedule);
   context.signals.send('schedules');

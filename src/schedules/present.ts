@@ -49,7 +49,9 @@ function present(context: Context, schedule: Schedule, queue?: string): Schedule
   const now = context.clock.now();
   // Redacted as one, since a trigger may repeat a hidden value of the schedule's, or the reverse.
   const all = [schedule.params, schedule.data, ...schedule.triggers.map(({ params }) => params)];
-  const [params = {}, data, ...triggerParams] = plain(redactionFor(context).params(all)) as Params[];
+  const [params = {}, data, ...triggerParams] = plain(
+    redactionFor(context).params(all),
+  ) as Params[];
   const { lock, last_run, retry, retry_count, cancelled, recent } = schedule.state;
   return {
     id: schedule._id,
@@ -64,7 +66,10 @@ function present(context: Context, schedule: Schedule, queue?: string): Schedule
     created: schedule.created,
     status: statusOf(schedule, now),
     zone: schedule.zone,
-    triggers: schedule.triggers.map((trigger, index) => ({ ...trigger, params: triggerParams[index] })),
+    triggers: schedule.triggers.map((trigger, index) => ({
+      ...trigger,
+      params: triggerParams[index],
+    })),
     exclusions: schedule.exclusions,
     params,
     data,

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { durationMs, durationText } from '../common/duration.js';
 import { messageOf } from '../common/errors.js';
 import { isObject } from '../common/json.js';
-import { integer, oneOf } from '../common/validate.js';
+import { integer } from '../common/validate.js';
 import type { Params } from '../tasks/task.js';
 import type { Dialect } from './cron/fields.js';
 import { parseCron } from './cron/parse.js';
@@ -48,5 +48,6 @@ export const jsonObject = z
 
 /** The name of one of a table's entries. */
 export function keyOf<Name extends string>(table: Record<Name, unknown>): z.ZodType<Name> {
-  return oneOf(Object.keys(table)) as z.ZodType<Name>;
+  const names = Object.keys(table) as Name[];
+  return z.literal(names, { error: `must be one of ${names.join(', ')}` });
 }

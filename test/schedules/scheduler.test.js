@@ -203,7 +203,9 @@ test("retention is the schedule's, else the plugin's, else the queue's, deleted 
   await tasks.updateMany(all, { $set: { mtime: new Date(Date.now() - 36 * 3_600_000) } });
   await deleteExpiredRuns(yard.context);
   expect(new Set(await tasks.distinct('_id', all))).toEqual(new Set([runs[0], runs[3], live]));
-  expect(await yard.mongo.collection('batchyard.deleted_schedules').distinct('_id')).toEqual([ids[0]]);
+  expect(await yard.mongo.collection('batchyard.deleted_schedules').distinct('_id')).toEqual([
+    ids[0],
+  ]);
 });
 
 test.each([
