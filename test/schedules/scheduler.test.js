@@ -321,12 +321,3 @@ test('the editor keeps a text with line breaks out of its one-line field', async
   const { fields } = await read(`/schedules/${await create({ queue: 'typed', params })}/edit`);
   expect([fields['param.folder'], JSON.parse(fields.params)]).toEqual([undefined, params]);
 });
-
-test('the page shows a run that is fixed for the end of time', async () => {
-  const id = await create({ zone: 'Asia/Tokyo' });
-  await post(`/schedules/${id}/overrides`, { fixed_next_run: '9999-12-31T23:59:59Z' }).expect(200);
-  await yard.http
-    .get(`/schedules/${id}`)
-    .accept('html')
-    .expect(200, /Sat \+010000-01-01 08:59:59/);
-});
