@@ -45,3 +45,9 @@ export const period = z.preprocess(
 export const jsonObject = z
   .custom<Params>(isObject, { error: 'must be an object' })
   .meta({ type: 'object' });
+
+/** The name of one of a table's entries. */
+export function keyOf<Name extends string>(table: Record<Name, unknown>): z.ZodType<Name> {
+  const names = Object.keys(table) as Name[];
+  return z.literal(names, { error: `must be one of ${names.join(', ')}` });
+}
