@@ -1,9 +1,9 @@
 import { messageOf, UserError } from '../../common/errors.js';
 import type { Context } from '../../database/context.js';
 import { outlastOutage } from '../../database/outage.js';
-import type { Queue } from '../../queues/queue.js';
+import { pluginParameters, type Queue } from '../../queues/queue.js';
 import type { Receipt } from '../submit/receipt.js';
-import { checkRows, parametersOf } from '../submit/rows.js';
+import { checkRows } from '../submit/rows.js';
 import { submitTasks } from '../submit/submit.js';
 import type { Params } from '../task.js';
 import { batchCollection, earlierLoads } from './batches.js';
@@ -31,6 +31,10 @@ export interface FileReceipt extends Pick<OpenFile, 'read_as'> {
   loaded_before: string[];
 }
 
+function open(context: Context, { queue, file, options }: FileRequest): Promise<OpenFile> {
+  return openFile(file, options, pluginParameters(context, queue.plugin));
+}
+
 async function report(context: Context, receipt: Receipt, error?: string): Promise<void> {
   const { batch, rowsDone, duplicates } = receipt;
   const update = {
@@ -51,7 +55,7 @@ async function report(context: Context, receipt: Receipt, error?: string): Promi
 export async function loadFile(context: Context, request: FileRequest): Promise<FileReceipt> {
   const { queue, file } = request;
   const { charset, delimiter, header_line, ...options } = request.options;
-  const { read_as, rows } = await openFile(file, request.options, parametersOf(context, queue));
+  const { read_as, rows } = await open(context, request);
   const loaded_before = (await earlierLoads(context, file)).map(({ _id }) => String(_id));
   let started: Receipt | undefined;
   const timer = setInterval(() => started && void report(context, started), REPORT_EVERY_MS);
@@ -97,10 +101,10 @@ export interface Preview extends Partial<Pick<OpenFile, 'read_as'>> {
 
 /** Checks a whole file as a load would, and stores nothing. */
 export async function previewFile(context: Context, request: FileRequest): Promise<Preview> {
-  const { queue, file, options } = request;
+  const { queue, options } = request;
   const preview: Preview = { first_rows: [] };
   try {
-    const { read_as, rows } = await openFile(file, options, parametersOf(context, queue));
+    const { read_as, rows } = await open(context, request);
     preview.read_as = read_as;
     const source = { queue, rows, unique_by: options.unique_by };
     const count = await checkRows(context, source, ({ params }, _bytes, line) => {

@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { TooLarge, Unavailable, UserError } from '../../common/errors.js';
-import type { Parameter } from '../../config/plugins.js';
 import type { Context } from '../../database/context.js';
-import { findPlugin, type Queue } from '../../queues/queue.js';
+import { pluginParameters, type Queue } from '../../queues/queue.js';
 import { applyParameters } from '../parameters.js';
 import { checkValues } from '../params.js';
 import type { Params } from '../task.js';
@@ -28,10 +27,6 @@ export interface RowSource {
   fromText?: boolean;
 }
 
-export function parametersOf(context: Context, queue: Queue): Parameter[] {
-  return findPlugin(context, queue.plugin)?.parameters ?? [];
-}
-
 /** Does `work`, and says where in a submission it was if the sender is at fault. */
 export function atPlace<Result>(place: string, work: () => Result): Result {
   try {
@@ -53,7 +48,7 @@ export async function checkRows(
   take: (row: CheckedRow, bytes: number, line?: number) => void,
 ): Promise<number> {
   const { queue, unique_by } = source;
-  const declared = parametersOf(context, queue);
+  const declared = pluginParameters(context, queue.plugin);
   let count = 0;
   for await (const { params, line, fromText = source.fromText } of source.rows) {
     count += 1;
