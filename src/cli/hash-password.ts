@@ -1,6 +1,5 @@
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
-import type { Command } from 'commander';
 import { UserError } from '../common/errors.js';
 import { hashPassword } from '../config/password-hash.js';
 
@@ -17,17 +16,10 @@ async function askUnseen(): Promise<string> {
   }
 }
 
-async function printHash(): Promise<void> {
+export async function printHash(): Promise<void> {
   const typed = process.stdin.isTTY ? await askUnseen() : await text(process.stdin);
   const password = typed.replace(/\r?\n$/, '');
   if (password === '') throw new UserError('give the password on standard input');
   if (/[\r\n]/.test(password)) throw new UserError('the password must be one line');
   console.log(await hashPassword(password));
-}
-
-export function addHashPasswordCommand(program: Command): void {
-  program
-    .command('hash-password')
-    .description("hash the password on standard input, for an entry of the config's users")
-    .action(printHash);
 }

@@ -1,6 +1,5 @@
 import { constants, copyFileSync, existsSync, mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { Command } from 'commander';
 import { messageOf, UserError } from '../common/errors.js';
 import { packageFile } from '../common/package-files.js';
 
@@ -11,7 +10,7 @@ const NEXT_STEPS = `
   batchyard serve                                   start; the console is at http://127.0.0.1:8080
   batchyard create-task hello name Ada              queue a task, from another terminal`;
 
-function init(folder: string): void {
+export function init(folder: string): void {
   // A new batchyard.yaml would also hide a batchyard.json.
   const taken = [...FILES, 'batchyard.json'].map((file) => join(folder, file)).find(existsSync);
   if (taken) throw new UserError(`${taken} exists already, so nothing was written`);
@@ -27,12 +26,4 @@ function init(folder: string): void {
     console.log(`Wrote ${target}`);
   }
   console.log(`\nNext${folder === '.' ? '' : `, in ${folder}`}:${NEXT_STEPS}`);
-}
-
-export function addInitCommand(program: Command): void {
-  program
-    .command('init')
-    .description('write a starter config file and plugin')
-    .argument('[folder]', 'where to write them', '.')
-    .action(init);
 }

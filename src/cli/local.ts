@@ -1,20 +1,58 @@
-import type { Command } from 'commander';
-import { addCheckCommand } from './check.js';
-import { addDoctorCommand } from './doctor/command.js';
-import { addHashPasswordCommand } from './hash-password.js';
-import { addInitCommand } from './init.js';
-import { addServeCommand } from './serve.js';
-import { addTryCommand } from './try.js';
+// Each of these loads its code only when it runs, so that no other command waits for it.
+import { Option, type Command } from 'commander';
+import { examples } from './client/command.js';
+import type { DoctorOptions } from './doctor/command.js';
+import type { ServeOptions } from './serve.js';
+import type { TryOptions } from './try.js';
 
-/** The commands that bring more code with them than the HTTP client. */
+const configOption = (): Option =>
+  new Option('--config <file>', 'config file (default: batchyard.yaml or .json, if there is one)');
+
+/** The options that say what a process is, for `serve` and for the doctor who judges it. */
+function addProcessOptions(command: Command): Command {
+  return command
+    .addOption(configOption())
+    .option('--host <address>', 'address to listen on (default: 127.0.0.1)')
+    .option('--port <number>', 'port to listen on (default: 8080)')
+    .option('--node <name>', "this node's name (default: the host's)")
+    .option('--roles <list>', 'some of web,node,balancer,scheduler (default: all)', (list) =>
+      list.split(','),
+    );
+}
+
+/** The commands that need no running server. */
 export function addLocalCommands(program: Command): void {
-  program.commandsGroup('On this machine:');
-  addServeCommand(program);
-  addInitCommand(program);
-  addTryCommand(program);
-  addDoctorCommand(program);
-  addHashPasswordCommand(program);
+  addProcessOptions(program.command('serve'))
+    .description('run the console, the API, a node, the balancer and the scheduler')
+    .action(async (options: ServeOptions) => (await import('./serve.js')).serve(options));
 
-  program.commandsGroup('For Nagios:');
-  addCheckCommand(program);
+  program
+    .command('init')
+    .description('write a starter config file and plugin')
+    .argument('[folder]', 'where to write them', '.')
+    .action(async (folder: string) => (await import('./init.js')).init(folder));
+
+  program
+    .command('try')
+    .description('run one task of a plugin here, with no database')
+    .argument('<plugin>', 'its name in the config file')
+    .option('--params <json>', "the task's params", '{}')
+    .addOption(configOption())
+    .option('--json', 'print the result and the output as JSON, for programs')
+    .addHelpText('after', examples(`try demo --params '{"print": "hello"}'`))
+    .action(async (name: string, options: TryOptions) =>
+      (await import('./try.js')).tryPlugin(name, options),
+    );
+
+  addProcessOptions(program.command('doctor'))
+    .description('report what "serve" would do to a Disbatch database, and change nothing')
+    .option('--json', 'print JSON, for programs')
+    .addHelpText('after', '\nGive it the options that you would give "serve".')
+    .addHelpText('after', 'Exits with 1 if it finds a problem, and with 0 for warnings and notes.')
+    .action(async (options: DoctorOptions) => (await import('./doctor/command.js')).doctor(options));
+
+  program
+    .command('hash-password')
+    .description("hash the password on standard input, for an entry of the config's users")
+    .action(async () => (await import('./hash-password.js')).printHash());
 }

@@ -7,6 +7,7 @@ import { addSchedulesCommand } from './client/schedules.js';
 import { addSubmitCommands } from './client/submit.js';
 import { addTaskCommands } from './client/tasks.js';
 import { addWaitCommand } from './client/wait.js';
+import { addLocalCommands } from './local.js';
 
 const QUICK_START = `
 Quick start:
@@ -31,7 +32,10 @@ function namesOf(command: Command): string[] {
   return [command.name(), ...command.aliases()];
 }
 
-function addClientCommands(program: Command): void {
+function addCommands(program: Command): void {
+  program.commandsGroup('On this machine:');
+  addLocalCommands(program);
+
   program.commandsGroup('Queues, on a running server:');
   addQueueCommands(program);
   addWaitCommand(program);
@@ -59,16 +63,14 @@ function withCommandFirst({ commands }: Command, words: string[]): string[] {
 }
 
 export async function run(typed: string[]): Promise<void> {
-  let program = newProgram();
-  addClientCommands(program);
+  const program = newProgram();
+  addCommands(program);
   const words = withCommandFirst(program, typed);
 
-  // The other commands load far more code, which a client's command should not wait for.
+  // Even to declare `check` takes the monitoring schemas, which the others should not wait for.
   if (!program.commands.flatMap(namesOf).includes(words[0] ?? '')) {
-    const { addLocalCommands } = await import('./local.js');
-    program = newProgram();
-    addLocalCommands(program);
-    addClientCommands(program);
+    program.commandsGroup('For Nagios:');
+    (await import('./check.js')).addCheckCommand(program);
   }
   await program.parseAsync(words, { from: 'user' });
 }

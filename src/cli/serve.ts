@@ -1,10 +1,11 @@
-import type { Command } from 'commander';
 import { createLog } from '../common/log.js';
 import { Shutdown } from '../common/shutdown.js';
 import { loadConfig } from '../config/load.js';
-import { ROLES } from '../config/schema.js';
+import { openDatabase } from '../database/open.js';
+import { startRoles } from '../library/roles.js';
+import { checkExposure } from '../web/listen.js';
 
-interface ServeOptions {
+export interface ServeOptions {
   config?: string;
   host?: string;
   port?: string;
@@ -12,16 +13,12 @@ interface ServeOptions {
   roles?: string[];
 }
 
-async function serve({ config: file, ...overrides }: ServeOptions): Promise<void> {
+export async function serve({ config: file, ...overrides }: ServeOptions): Promise<void> {
   const config = loadConfig(file, overrides);
   const log = createLog(config.log);
   for (const note of config.notes) log.warn(note);
-  // Loaded here so that the other commands start quickly.
-  const { openDatabase } = await import('../database/open.js');
-  const { startRoles } = await import('../library/roles.js');
-  const { checkExposure } = await import('../web/listen.js');
   // Before the database starts, which may take a while.
-  if (config.roles.includes('web')) checkExposure(config);
+  checkExposure(config);
 
   const shutdown = new Shutdown();
   const roles = await shutdown.onFailure(async () => {
@@ -51,18 +48,4 @@ async function serve({ config: file, ...overrides }: ServeOptions): Promise<void
   log.info('stopped');
   // Work abandoned to an outage may still be waiting for the database.
   process.exit();
-}
-
-export function addServeCommand(program: Command): void {
-  program
-    .command('serve')
-    .description('run the console, the API, a node, the balancer and the scheduler')
-    .option('--config <file>', 'config file (default: batchyard.yaml or .json, if there is one)')
-    .option('--host <address>', 'address to listen on (default: 127.0.0.1)')
-    .option('--port <number>', 'port to listen on (default: 8080)')
-    .option('--node <name>', "this node's name (default: the host's)")
-    .option('--roles <list>', `some of ${ROLES.join(',')} (default: all)`, (list) =>
-      list.split(','),
-    )
-    .action(serve);
 }

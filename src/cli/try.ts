@@ -1,4 +1,3 @@
-import type { Command } from 'commander';
 import { UserError } from '../common/errors.js';
 import { isObject, parseJson, toJson } from '../common/json.js';
 import { createLog } from '../common/log.js';
@@ -6,13 +5,14 @@ import { spanInWords } from '../common/words.js';
 import { loadConfig } from '../config/load.js';
 import type { PluginConfig } from '../config/plugins.js';
 import type { Config } from '../config/schema.js';
+import { runOnce } from '../execution/run-once.js';
 import { applyParameters } from '../tasks/parameters.js';
 import { checkValues } from '../tasks/params.js';
 import { STATUS, statusWord } from '../tasks/status.js';
 import type { StreamName } from '../tasks/task.js';
 import { printable } from './terminal.js';
 
-interface TryOptions {
+export interface TryOptions {
   config?: string;
   params: string;
   json?: boolean;
@@ -30,13 +30,12 @@ function pluginNamed({ plugins, file }: Config, name: string): PluginConfig {
   throw new UserError(`no plugin ${name}; ${source} has ${names}`);
 }
 
-async function tryPlugin(name: string, options: TryOptions): Promise<void> {
+export async function tryPlugin(name: string, options: TryOptions): Promise<void> {
   const config = loadConfig(options.config);
   const plugin = pluginNamed(config, name);
   const given = parseJson(options.params);
   if (!isObject(given)) throw new UserError('--params must be a JSON object');
   const params = checkValues(applyParameters(plugin.parameters, given)).values;
-  const { runOnce } = await import('../execution/run-once.js');
 
   const interruption = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => interruption.abort());
@@ -63,16 +62,4 @@ async function tryPlugin(name: string, options: TryOptions): Promise<void> {
   if (output) tell(`output: ${toJson(output)}`);
   const verdict = retry === 'later' ? 'asked to be run later' : `${statusWord(status)} (${status})`;
   tell(`${verdict} after ${spanInWords(performance.now() - began)}${error ? `: ${error}` : ''}`);
-}
-
-export function addTryCommand(program: Command): void {
-  program
-    .command('try')
-    .description('run one task of a plugin here, with no database')
-    .argument('<plugin>', 'its name in the config file')
-    .option('--params <json>', "the task's params", '{}')
-    .option('--config <file>', 'config file (default: batchyard.yaml or .json, if there is one)')
-    .option('--json', 'print the result and the output as JSON, for programs')
-    .addHelpText('after', `\nExample:\n  batchyard try demo --params '{"print": "hello"}'`)
-    .action(tryPlugin);
 }

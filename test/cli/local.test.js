@@ -43,3 +43,9 @@ test('init overwrites nothing, and a plugin that does not load says why', async 
 test('a misspelt command gets the nearest one', async () => {
   expect((await run('queus')).stderr).toContain('Did you mean queues?');
 });
+
+test.each(['check', 'queues'])('%s does not wait for the code of the server', async (command) => {
+  const { stderr } = await runCli([command, '--help'], { env: { NODE_DEBUG: 'esm' } });
+  expect(stderr).toContain('/node_modules/commander/');
+  expect(stderr.match(/node_modules\/(mongodb|express|yaml)\//)?.[0]).toBeUndefined();
+});

@@ -1,13 +1,11 @@
-import type { Command } from 'commander';
 import { counted } from '../../common/words.js';
 import { loadConfig } from '../../config/load.js';
+import type { ServeOptions } from '../serve.js';
 import { printJson, say } from '../terminal.js';
+import { examine } from './examine.js';
 import { LEVELS, type Finding } from './finding.js';
 
-interface DoctorOptions {
-  config?: string;
-  node?: string;
-  roles?: string[];
+export interface DoctorOptions extends ServeOptions {
   json?: boolean;
 }
 
@@ -23,26 +21,10 @@ function printFindings(findings: Finding[]): void {
   console.log(`\n${counts.join(', ')}. Nothing was changed.`);
 }
 
-async function doctor({ config: file, json, ...overrides }: DoctorOptions): Promise<void> {
-  const { examine } = await import('./examine.js');
+export async function doctor({ config: file, json, ...overrides }: DoctorOptions): Promise<void> {
   const findings = await examine(loadConfig(file, overrides));
   findings.sort((a, b) => LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level));
   if (json) printJson(findings);
   else printFindings(findings);
   if (findings.some(({ level }) => level === 'problem')) process.exitCode = 1;
-}
-
-export function addDoctorCommand(program: Command): void {
-  program
-    .command('doctor')
-    .description('report what "serve" would do to a Disbatch database, and change nothing')
-    .option('--config <file>', 'config file, such as /etc/disbatch/config.json')
-    .option('--node <name>', 'the name that you would give "serve"')
-    .option('--roles <list>', 'the roles that you would give "serve"', (list) => list.split(','))
-    .option('--json', 'print JSON, for programs')
-    .addHelpText(
-      'after',
-      '\nExits with 1 if it finds a problem, and with 0 for warnings and notes.',
-    )
-    .action(doctor);
 }
