@@ -9,49 +9,65 @@ import { pollUntil } from './polling.js';
 
 interface LogsOptions {
   follow?: boolean;
+  json?: boolean;
   only?: StreamName;
 }
 
-type TaskState = Pick<Task, 'status' | 'attempt' | 'complete'>;
+type TaskState = Pick<Task, 'status' | 'complete' | 'attempts'>;
 
-const printLogs: Action<LogsOptions> = async (server, [id = ''], { follow, only, json }) => {
-  const path = `/tasks/${encodeURIComponent(id)}`;
-  const search = { ...readFilter([`id=${id}`], {}), '.fields': ['status', 'attempt', 'complete'] };
-  const streams: StreamName[] = only ? [only] : ['stdout', 'stderr'];
-  let printed = { stdout: 0, stderr: 0 };
-  let before: TaskState | undefined;
+/** A run's place in the task's history, and how many bytes of each stream have been printed. */
+type Run = Record<'history' | StreamName, number>;
+
+type Print = (stream: StreamName, bytes: Buffer) => Promise<void>;
+
+const FIELDS = ['status', 'complete', 'attempts.attempt'];
+
+function printer({ json, only }: LogsOptions): Print {
   const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
-
-  const print = async (stream: StreamName, bytes: Buffer): Promise<void> => {
+  return async (stream, bytes) => {
     const out = json || only ? process.stdout : process[stream];
-    const text = json && decoders[stream].decode(bytes, { stream: true });
-    const piece = json ? `${JSON.stringify({ stream, text })}\n` : bytes;
+    const piece = json
+      ? `${JSON.stringify({ stream, text: decoders[stream].decode(bytes, { stream: true }) })}\n`
+      : bytes;
     if (!out.write(piece)) await once(out, 'drain');
+  };
+}
+
+const printLogs: Action<LogsOptions> = async (server, [id = ''], options) => {
+  const search = { ...readFilter([`id=${id}`], {}), '.fields': FIELDS };
+  const streams: StreamName[] = options.only ? [options.only] : ['stdout', 'stderr'];
+  const print = printer(options);
+  let run: Run | undefined;
+  let statusBefore: number | undefined;
+
+  const catchUp = async (at: Run): Promise<void> => {
+    for (const stream of streams) {
+      const path = `/tasks/${id}/${stream}?history=${at.history}&start=${at[stream]}`;
+      for await (const bytes of server.stream('GET', path)) {
+        at[stream] += bytes.length;
+        await print(stream, bytes);
+      }
+    }
   };
 
   await pollUntil(async () => {
     // The status is read first, so that output read after a final one is all there is.
     const [task] = await server.json<TaskState[]>('GET', '/tasks', search);
     if (!task) throw new UserError(`no task with id ${id}`);
-    if (before && task.attempt !== before.attempt) {
-      console.error(`--- attempt ${task.attempt} ---`);
-      printed = { stdout: 0, stderr: 0 };
+    const latest = task.attempts?.length ?? 0;
+    run ??= { history: latest, stdout: 0, stderr: 0 };
+    await catchUp(run);
+    while (run.history < latest) {
+      console.error('--- the next attempt ---');
+      run = { history: run.history + 1, stdout: 0, stderr: 0 };
+      await catchUp(run);
     }
+
     // A Perl runner stores its output a moment after its status.
     const isStoring = task.status >= STATUS.succeeded && task.complete === undefined;
-    const isOver = hasEnded(task.status) && (!isStoring || before?.status === task.status);
-    before = task;
-
-    for (const stream of streams) {
-      for await (const bytes of server.stream(
-        'GET',
-        `${path}/${stream}?start=${printed[stream]}`,
-      )) {
-        printed[stream] += bytes.length;
-        await print(stream, bytes);
-      }
-    }
-    return !follow || isOver;
+    const isOver = hasEnded(task.status) && (!isStoring || statusBefore === task.status);
+    statusBefore = task.status;
+    return !options.follow || isOver;
   });
 };
 
