@@ -3,6 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { freePort } from '../support/cluster.js';
 import { runCli, startCli } from '../support/cli.js';
+import { queueMaker, TYPED_PLUGIN } from '../support/submissions.js';
+import { seedQueue } from '../support/tasks.js';
 import { users, VIEWER } from '../support/users.js';
 import { waitFor } from '../support/wait.js';
 import { startYard, useYard } from '../support/yard.js';
@@ -15,12 +17,13 @@ const yard = useYard({
   roles: ['web', 'node'],
   node: 'worker-1',
   base_path: '/batch',
-  plugins: ['demo', { name: 'gated', command: ['sh', '-c', GATED] }],
+  plugins: ['demo', { name: 'gated', command: ['sh', '-c', GATED] }, TYPED_PLUGIN],
   queues: [
     { name: 'idle', plugin: 'demo' },
     { name: 'gated', plugin: 'gated', threads: 1 },
   ],
 });
+const newQueue = queueMaker(yard);
 const followers = [];
 afterAll(() => {
   for (const { child } of followers) child.kill();
@@ -82,6 +85,22 @@ test("tasks are made in each of Disbatch's ways, and found again exactly", async
   expect(JSON.parse(await succeed('retry', id, '--json'))).toEqual({ matched: 1, changed: 1 });
 });
 
+test('create-task reads a word as the type that the plugin declares, and else as text', async () => {
+  const queue = await newQueue('typed');
+  await succeed('create-task', queue.name, 'user_id', '007', 'size', '-12', 'a.b', 'x;y&z=+\n');
+  expect(await queue.params()).toEqual([
+    { user_id: '007', size: -12, 'a.b': 'x;y&z=+\n', dry: false },
+  ]);
+});
+
+test('import can be told how to read a file', async () => {
+  const queue = await newQueue();
+  const input = Buffer.from('List\nname\n\xa3o\x9c, A\n', 'latin1');
+  const how = ['--charset', 'windows-1250', '--delimiter', 'tab', '--header-line', '2'];
+  await run(['import', queue.name, '-', ...how], { input });
+  expect(await queue.params()).toEqual([{ name: 'Łoś, A' }]);
+});
+
 test('a file is imported, waited for, and its failures exported', async () => {
   writeFileSync(join(folder, 'rows.csv'), 'print,fail\nfine,\nbroken,disk full\n');
   await succeed('create-queue', 'night', 'demo', '--threads', '2');
@@ -117,11 +136,27 @@ test('logs and wait follow a task to its end', async () => {
   expect(await succeed('logs', id, '--only', 'stderr')).toBe('oops\n');
 });
 
+test('logs misses nothing of attempts that end between two looks', async () => {
+  const running = { status: 0, node: 'perl', stdout: 'a\n' };
+  const { ids } = await seedQueue(yard, 'flaky', [running]);
+  const logs = startCli(['logs', ids[0], '--follow', '--only', 'stdout'], inYard());
+  followers.push(logs);
+  await waitFor(() => logs.output.stdout === 'a\n');
+
+  const attempts = [
+    { attempt: 1, stdout: 'a\nb\n' },
+    { attempt: 1, stdout: 'c\n' },
+  ];
+  const $set = { attempts, attempt: 2, status: 1, stdout: 'd\n', complete: true };
+  await yard.mongo.collection('tasks').updateOne({ node: 'perl' }, { $set });
+  expect(await logs.ended).toMatchObject({ code: 0, stdout: 'a\nb\nc\nd\n' });
+});
+
 test('plugins, nodes and schedules are listed', async () => {
   const triggers = [{ cron: '0 0 2 * * ?' }];
   await yard.http.post('/schedules').send({ key: 'nightly', queue: 'idle', triggers }).expect(200);
 
-  expect(await succeed('plugins')).toBe('demo\ngated\n');
+  expect(await succeed('plugins')).toBe('demo\ngated\ntyped\n');
   expect(await succeed('nodes')).toMatch(/worker-1 +live +0 .* ago/);
   expect(await succeed('schedules')).toMatch(/nightly +idle +active +0 0 2 \* \* \? +\d{4}-/);
   expect(JSON.parse(await succeed('schedules', 'weekly', '--json'))).toEqual([]);

@@ -52,8 +52,8 @@ export function queuePath(queue: string): string {
 function termsIn(word: string): [string, unknown][] {
   if (/^\s*[{[]/.test(word)) return Object.entries(readJsonObject(word, 'the filter'));
   const equals = word.indexOf('=');
-  const named = equals > 0 ? word.slice(0, equals) : undefined;
-  return [term(named ?? (TASK_ID.test(word) ? 'id' : 'queue'), word.slice(named ? equals + 1 : 0))];
+  if (equals > 0) return [term(word.slice(0, equals), word.slice(equals + 1))];
+  return [term(TASK_ID.test(word) ? 'id' : 'queue', word)];
 }
 
 function term(field: string, value: string): [string, string] {

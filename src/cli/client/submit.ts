@@ -1,21 +1,29 @@
 import { createReadStream } from 'node:fs';
 import { basename, extname } from 'node:path';
+import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { Option, type Command } from 'commander';
 import { UserError } from '../../common/errors.js';
 import { printJson, say, taskCount } from '../terminal.js';
 import { namesJsonLines, readJson, readJsonObject, readPairs } from './arguments.js';
 import { addClientCommand, examples, type Action } from './command.js';
-import { Upload } from './server.js';
+import { Upload, type Server } from './server.js';
 
 const TYPES = { csv: 'text/csv', jsonl: 'application/x-ndjson' };
+const FORM_TYPE = 'application/x-www-form-urlencoded';
 
 interface SubmitOptions {
   runAt?: string;
   priority?: string;
   uniqueBy?: string;
   collection?: string;
+}
+
+interface ImportOptions extends SubmitOptions {
   format?: keyof typeof TYPES;
+  charset?: string;
+  delimiter?: string;
+  headerLine?: string;
 }
 
 interface Receipt {
@@ -25,9 +33,14 @@ interface Receipt {
   duplicates: number;
 }
 
-function submitFields({ runAt, priority, uniqueBy }: SubmitOptions): Record<string, string> {
-  const fields = Object.entries({ run_at: runAt, priority, unique_by: uniqueBy });
-  return Object.fromEntries(fields.filter((field): field is [string, string] => !!field[1]));
+/** Those of `fields` that were given. */
+function queryOf(fields: Record<string, string | undefined>): URLSearchParams {
+  const given = Object.entries(fields).filter(([, value]) => value !== undefined);
+  return new URLSearchParams(given as [string, string][]);
+}
+
+function submitFields({ runAt, priority, uniqueBy }: SubmitOptions): Record<string, string | undefined> {
+  return { run_at: runAt, priority, unique_by: uniqueBy };
 }
 
 function sayCreated({ created, duplicates }: Receipt, queue: string): void {
@@ -35,43 +48,50 @@ function sayCreated({ created, duplicates }: Receipt, queue: string): void {
   say(`Created ${taskCount(created)} in queue ${queue}${leftOut}`);
 }
 
-/** The action that sends what `describe` makes of the words after the queue's name. */
-function creating(
-  describe: (words: string[], options: SubmitOptions) => object | Promise<object>,
-): Action<SubmitOptions> {
-  return async (server, [queue = '', ...words], options) => {
-    const body = { ...(await describe(words, options)), ...submitFields(options), queue };
-    const receipt = await server.json<Receipt>('POST', '/tasks', body);
-    if (options.json) return printJson(receipt);
-    sayCreated(receipt, queue);
-    const ids = receipt['MongoDB::InsertManyResult'].inserted.map(({ _id }) => _id.$oid);
-    if (ids.length > 0) console.log(ids.join('\n'));
-  };
+async function create(server: Server, queue: string, body: object, json?: boolean): Promise<void> {
+  const receipt = await server.json<Receipt>('POST', '/tasks', body);
+  if (json) return printJson(receipt);
+  sayCreated(receipt, queue);
+  const ids = receipt['MongoDB::InsertManyResult'].inserted.map(({ _id }) => _id.$oid);
+  if (ids.length > 0) console.log(ids.join('\n'));
 }
 
-const createTask = creating((pairs) => ({ params: [readPairs(pairs)] }));
+const createTask: Action<SubmitOptions> = (server, [queue = '', ...pairs], options) => {
+  // Sent as the console's form is, so that each word is read as the type that the plugin declares.
+  const form = queryOf({ form: 'fields', queue, ...submitFields(options) });
+  for (const [name, value] of Object.entries(readPairs(pairs))) form.set(`params.${name}`, value);
+  const body = new Upload(FORM_TYPE, () => Readable.from(String(form)));
+  return create(server, queue, body, options.json);
+};
 
-const createTasks = creating(async ([given = ''], { collection }) => {
+const createTasks: Action<SubmitOptions> = async (server, [queue = '', given = ''], options) => {
+  const { collection } = options;
   const json = given === '-' ? await text(process.stdin) : given;
-  if (collection === undefined) return { params: readJson(json, 'the list of params') };
-  return { ...readJsonObject(json, 'the filter and params'), collection };
-});
+  const source =
+    collection === undefined
+      ? { params: readJson(json, 'the list of params') }
+      : { ...readJsonObject(json, 'the filter and params'), collection };
+  return create(server, queue, { ...submitFields(options), ...source, queue }, options.json);
+};
 
-const importFile: Action<SubmitOptions> = async (server, [queue = '', file = ''], options) => {
+const importFile: Action<ImportOptions> = async (server, [queue = '', file = ''], options) => {
   if (!options.format && extname(file).toLowerCase() === '.json') {
     throw new UserError('for a JSON list use create-tasks QUEUE - <FILE; or give --format jsonl');
   }
   const type = TYPES[options.format ?? (namesJsonLines(file) ? 'jsonl' : 'csv')];
-  const query = new URLSearchParams({ queue, ...submitFields(options), '.terse': '1' });
-  if (file !== '-') query.set('filename', basename(file));
+  const query = queryOf({
+    queue,
+    ...submitFields(options),
+    filename: file === '-' ? undefined : basename(file),
+    charset: options.charset,
+    delimiter: options.delimiter,
+    header_line: options.headerLine,
+    '.terse': '1',
+  });
 
   // Made on demand, so that an error in opening it has someone to hear it.
-  const read = (): NodeJS.ReadableStream => (file === '-' ? process.stdin : createReadStream(file));
-  const receipt = await server.json<Receipt>(
-    'POST',
-    `/tasks?${String(query)}`,
-    new Upload(type, read),
-  );
+  const body = new Upload(type, () => (file === '-' ? process.stdin : createReadStream(file)));
+  const receipt = await server.json<Receipt>('POST', `/tasks?${String(query)}`, body);
   const { batch, created, duplicates } = receipt;
   if (options.json) return printJson({ batch, created, duplicates });
   sayCreated(receipt, queue);
@@ -86,7 +106,7 @@ function addSubmitOptions(command: Command): Command {
 }
 
 export function addSubmitCommands(program: Command): void {
-  const add = (usage: string, description: string, action: Action<SubmitOptions>): Command =>
+  const add = <Options>(usage: string, description: string, action: Action<Options>): Command =>
     addSubmitOptions(addClientCommand(program, usage, description, action));
 
   add(
@@ -110,6 +130,9 @@ export function addSubmitCommands(program: Command): void {
         Object.keys(TYPES),
       ),
     )
+    .option('--charset <name>', 'its encoding, such as windows-1250')
+    .option('--delimiter <name>', 'comma, semicolon, tab or pipe')
+    .option('--header-line <number>', 'the line that names the columns')
     .addHelpText(
       'after',
       examples('import mail mailboxes.csv --unique-by user', 'import mail - --format jsonl'),

@@ -115,6 +115,7 @@ export function addTaskCommands(program: Command): void {
     .option('--skip <number>', 'leave out the first so many', wholeNumber)
     .option('--terse', 'leave out stdout and stderr')
     .addOption(new Option('--no-terse').hideHelp())
+    .addOption(new Option('--noterse').hideHelp())
     .option('--full', 'include output that is stored as a file')
     .option('--epoch', 'times as seconds since 1970')
     .option('--pretty', 'indented JSON')
