@@ -70,7 +70,7 @@ export function idType(name: string): FieldType {
 }
 
 /** A form's empty field asks for nothing. */
-function isBlank(sent: unknown): boolean {
+export function isBlank(sent: unknown): boolean {
   if (Array.isArray(sent)) return sent.length > 0 && sent.every((item) => item === '');
   return sent === '' || sent === undefined;
 }

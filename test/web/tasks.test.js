@@ -207,6 +207,11 @@ describe('actions', () => {
     },
   );
 
+  test('refuse an empty value, which would widen the filter', async () => {
+    const request = { action: 'delete', filter: { queue: '', status: 'succeeded' } };
+    await act(request).expect(400, { error: "the filter's queue is empty" });
+  });
+
   test('change what the search finds, up to the limit, and are audited', async () => {
     const tasks = [2, 2, 9, 1, -6].map((status) => ({ status, params: { k: 1 } }));
     await seedQueue(yard, 'work', tasks);

@@ -5,7 +5,7 @@ import { parseJson } from '../../common/json.js';
 import { integer, oneOf, removable, validate } from '../../common/validate.js';
 import type { Context } from '../../database/context.js';
 import { asUserQuery } from '../../database/query-safety.js';
-import { withoutBlanks } from '../../database/query-values.js';
+import { isBlank } from '../../database/query-values.js';
 import { allOf, countDocuments, type Query } from '../../database/query.js';
 import { ACTIONS, type Action } from '../action-writes.js';
 import { actOnTasks, type ActionResult } from '../actions.js';
@@ -30,9 +30,13 @@ export interface Reach {
 }
 
 async function queryToActOn(context: Context, filter: Search): Promise<Query> {
-  if (Object.keys(withoutBlanks(filter)).length === 0) {
+  const names = Object.keys(filter);
+  if (names.length === 0) {
     throw new UserError('filter must not be empty: that would act on every task');
   }
+  // A search drops an empty value. Here an unset variable would widen a deletion.
+  const blank = names.find((name) => isBlank(filter[name]));
+  if (blank !== undefined) throw new UserError(`the filter's ${blank.slice(0, 100)} is empty`);
   return taskQuery(context, filter);
 }
 
