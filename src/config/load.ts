@@ -45,5 +45,6 @@ export function loadConfig(path?: string, overrides: Record<string, unknown> = {
   const found = path ?? FILE_NAMES.find((name) => existsSync(name));
   if (found === undefined) return parseConfig(overrides, process.cwd());
   const file = resolve(found);
-  return { ...parseConfig({ ...readSettings(file), ...overrides }, dirname(file)), file };
+  const given = pickBy(overrides, (value) => value !== undefined);
+  return { ...parseConfig({ ...readSettings(file), ...given }, dirname(file)), file };
 }

@@ -3,11 +3,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { loadConfig } from '../../src/config/load.js';
 
-function load(text, name = 'config.json') {
+function load(text, name = 'config.json', overrides = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'batchyard-config-'));
   try {
     writeFileSync(join(folder, name), text);
-    return loadConfig(join(folder, name));
+    return loadConfig(join(folder, name), overrides);
   } finally {
     rmSync(folder, { recursive: true });
   }
@@ -55,6 +55,15 @@ test('a Disbatch file is read as it is, with a line on each key that does nothin
       expect.stringMatching(/^log4perl is not used: .*"log"/),
     ],
   });
+});
+
+test('JSON may be indented with tabs', () => {
+  expect(load('{\n\t"plugins":[\n\t\t"A::B"\n\t]\n}').plugins).toMatchObject([{ name: 'A::B' }]);
+});
+
+test('an override that is undefined leaves the value of the file', () => {
+  const config = load('mongohost: db\nport: 1', 'config.yaml', { mongohost: undefined, port: 2 });
+  expect(config).toMatchObject({ mongohost: 'db', port: 2 });
 });
 
 test("a YAML file keeps YAML's rules", () => {
