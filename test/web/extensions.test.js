@@ -122,3 +122,11 @@ test('the legacy task routes are off by default, and run no JavaScript when on',
       .expect(400, /cannot run JavaScript/);
   }
 });
+
+test('the legacy search takes a null option as unset', async () => {
+  const http = await appWith({ web_extensions: { 'Disbatch::Web::Tasks': null } });
+  const tasks = Array.from({ length: 101 }, () => ({ many: 1 }));
+  await http.post('/tasks/migrate').send(tasks).expect(200);
+  const sent = { filter: { 'params.many': 1 }, options: { limit: null, skip: null, sort: null } };
+  expect((await http.post('/tasks/search').send(sent).expect(200)).body).toHaveLength(100);
+});

@@ -29,6 +29,11 @@ const searchSchema = z.object({
 
 const isFields = (value: unknown): value is Document => fields.safeParse(value).success;
 
+/** Perl sends null for what it has not set. */
+function withoutNulls(sent: object): object {
+  return Object.fromEntries(Object.entries(sent).filter(([, value]) => value !== null));
+}
+
 /** A filter's values as they are stored: ids for `{"$oid": ...}` and `queue`, dates for times. */
 function stored(batchyard: Batchyard, value: unknown, field = ''): unknown {
   if (Array.isArray(value)) return value.map((item) => stored(batchyard, item, field));
@@ -56,8 +61,8 @@ async function search(batchyard: Batchyard, { context, params }: Call): Promise<
   if (batchyard.domain.redactionFor(context).isActive) {
     throw new Forbidden('params are redacted for a viewer; search with GET /tasks');
   }
-  const given = Object.entries(params).filter(([, value]) => value !== null);
-  const request = batchyard.validate(searchSchema, Object.fromEntries(given));
+  const given = { ...withoutNulls(params), options: withoutNulls(params.options ?? {}) };
+  const request = batchyard.validate(searchSchema, given);
   const { options = {}, terse = true, pretty } = request;
   const { limit = MAX_LIMIT, sort = { _id: 1 }, skip, projection } = options;
   if (limit > MAX_LIMIT) throw new UserError(`limit cannot exceed ${MAX_LIMIT}`);
