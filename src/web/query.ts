@@ -12,6 +12,7 @@ import { readOptions, type QueryOptions } from '../database/query-options.js';
 import { buildQuery, countDocuments, findDocuments, type Query } from '../database/query.js';
 import { withoutBlanks } from '../database/query-values.js';
 import { redactionFor } from '../tasks/redact.js';
+import { excerpt } from '../tasks/search/rows.js';
 import { JSON_CONTENT } from './media-types.js';
 import type { Call, Content, Reply } from './route.js';
 
@@ -45,7 +46,7 @@ async function beginningOf(json: string | Pieces): Promise<{ text: string; isCut
   let text = '';
   for await (const piece of typeof json === 'string' ? [json] : json) {
     text += piece;
-    if (text.length > SHOWN_LENGTH) return { text: text.slice(0, SHOWN_LENGTH), isCut: true };
+    if (text.length > SHOWN_LENGTH) return { text: excerpt(text, SHOWN_LENGTH), isCut: true };
   }
   return { text, isCut: false };
 }
@@ -58,12 +59,8 @@ async function results(call: Call, searcher: Searcher): Promise<object> {
 
   const size = pageSize(options);
   const documents = [];
-  const keepId = redactionFor(context).isActive;
-  for await (const found of findDocuments(context, query, {
-    ...options,
-    limit: size + 1,
-    keepId,
-  })) {
+  const onePage = { ...options, limit: size + 1, keepId: redactionFor(context).isActive };
+  for await (const found of findDocuments(context, query, onePage)) {
     if (documents.length === size) return { documents, next: (options.skip ?? 0) + size };
     documents.push(await beginningOf(searcher.write(found, { ...options, pretty: true })));
   }

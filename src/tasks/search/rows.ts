@@ -1,5 +1,6 @@
 import { ObjectId } from 'mongodb';
 import { asText, isObject, toJson } from '../../common/json.js';
+import { wellFormed } from '../../common/text.js';
 import type { Context } from '../../database/context.js';
 import type { QueryOptions } from '../../database/query-options.js';
 import { findDocuments, type Query } from '../../database/query.js';
@@ -36,23 +37,27 @@ export interface RowPage {
   older?: string | undefined;
 }
 
+/** The start of `text`, copied: a mere slice would keep all of it in memory. */
+export function excerpt(text: string, length: number): string {
+  return Buffer.from(wellFormed(text.slice(0, length))).toString();
+}
+
 /** What people know a task by: its first param that is text, or failing that its id. */
 export function labelOf({ _id, params }: Pick<Task, '_id' | 'params'>): string {
   const values = isObject(params) ? Object.values(params) : [];
   const text = values.find(
     (value): value is string => typeof value === 'string' && /\S/.test(value) && value !== HIDDEN,
   );
-  return String(text ?? _id).slice(0, LABEL_LENGTH);
+  return excerpt(String(text ?? _id), LABEL_LENGTH);
 }
 
 /** `name=value` for each param. The one that gave the label is on show already, so it goes last. */
 function summaryOf(params: unknown, label: string): string {
-  if (!isObject(params)) return toJson(params).slice(0, SUMMARY_LENGTH);
-  return Object.entries(params)
+  if (!isObject(params)) return excerpt(toJson(params), SUMMARY_LENGTH);
+  const pairs = Object.entries(params)
     .sort(([, a], [, b]) => Number(a === label) - Number(b === label))
-    .map(([name, value]) => `${name}=${asText(value)}`)
-    .join(' ')
-    .slice(0, SUMMARY_LENGTH);
+    .map(([name, value]) => `${name}=${asText(value)}`);
+  return excerpt(pairs.join(' '), SUMMARY_LENGTH);
 }
 
 function toRow(task: Task): Row {
