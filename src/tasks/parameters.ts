@@ -25,9 +25,9 @@ function readNumber(text: string): unknown {
   return /^-?\d+(\.\d+)?(e[-+]?\d+)?$/i.test(digits) ? parseNumber(digits) : text;
 }
 
-/** In much of the world 45.000 is not forty-five. */
+/** In much of the world 45.000 is not forty-five, and 1.23457E+15 is what a spreadsheet left of an id. */
 function readInteger(text: string): unknown {
-  return /\.\d{3}\s*$/.test(text) ? text : readNumber(text);
+  return /\.\d{3}\s*$|e/i.test(text) ? text : readNumber(text);
 }
 
 const fraction: ParameterType = {

@@ -58,6 +58,10 @@ test('rows that are not from an export pass as they are', () => {
   expect(paramsOfJsonLine(row)).toBe(row);
 });
 
+test('an exported task whose params are null does not become params itself', () => {
+  expect(paramsOfJsonLine({ _id: { $oid: '1' }, queue: {}, status: 2, params: null })).toEqual({});
+});
+
 test('the search box reads back what it shows', () => {
   const field = fc.oneof(
     fc.constantFrom(

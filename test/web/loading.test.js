@@ -49,6 +49,12 @@ describe('CSV', () => {
     expect(await queue.params()).toEqual(rows);
   });
 
+  test('of one column may hold semicolons and tabs', async () => {
+    const queue = await newQueue();
+    await queue.load('path\na;1\nb\nc\td;\n').expect(200);
+    expect(await queue.params()).toEqual([{ path: 'a;1' }, { path: 'b' }, { path: 'c\td;' }]);
+  });
+
   test('takes the types that the plugin declares, under headings as people write them', async () => {
     const queue = await newQueue('typed');
     await queue.load('User ID;size;ratio;dry;n\n007;9007199254740993;12,5;TRUE;01\n8;1;;;\n');
@@ -77,9 +83,9 @@ describe('CSV', () => {
     expect(await queue.tasks()).toEqual([]);
   });
 
-  test('does not take 45.000 for a whole number', async () => {
-    const { body } = await (await newQueue('typed')).load('user_id;size\na;45.000').expect(400);
-    expect(body.error).toBe('line 2: the parameter "size" must be a 64-bit integer, not "45.000"');
+  test.each(['45.000', '1,23457E+15'])('does not take %s for a whole number', async (size) => {
+    const { body } = await (await newQueue('typed')).load(`user_id;size\na;${size}`).expect(400);
+    expect(body.error).toBe(`line 2: the parameter "size" must be a 64-bit integer, not "${size}"`);
   });
 
   test('queues nothing when the last of many rows is bad', async () => {

@@ -3,6 +3,8 @@ import { isObject, parseJson } from '../../common/json.js';
 import type { Params } from '../task.js';
 import { columnOf, fromCell, ID_COLUMN, OTHERS_COLUMN } from './columns.js';
 
+const TASK_FIELDS = ['queue', 'status', 'params'];
+
 function readJsonCell(heading: string, text: string): unknown {
   try {
     // Spreadsheets save true and false in capitals.
@@ -37,6 +39,7 @@ export function paramsOfCsvRow(row: Params): Params {
 /** A JSON line's params: the line, or the params of the task in it if it was exported. */
 export function paramsOfJsonLine(line: Params): Params {
   const { _id, params } = line;
-  const isTask = isObject(_id) && '$oid' in _id && 'status' in line && 'queue' in line;
-  return isTask && isObject(params) ? params : line;
+  const isTask = isObject(_id) && '$oid' in _id && TASK_FIELDS.every((field) => field in line);
+  if (!isTask) return line;
+  return isObject(params) ? params : {};
 }

@@ -37,7 +37,9 @@ function likeliestDelimiter(lines: string[]): string {
     const inHeader = counts[0] ?? 0;
     // The right one divides every row alike. A pipe is too common in text to go by anything less.
     if (inHeader > 0 && counts.every((count) => count === inHeader)) return 1e6 + inHeader;
-    if (delimiter === DELIMITERS.pipe) return 0;
+    // Below a title, a header and its first row are divided alike. Any less is a cell's own text.
+    const hasTable = counts.some((count, index) => count > 0 && count === counts[index + 1]);
+    if (delimiter === DELIMITERS.pipe || (inHeader === 0 && !hasTable)) return 0;
     return 1000 * Math.min(inHeader, 100) + counts.filter(Boolean).length;
   };
   return Object.values(DELIMITERS).reduce((best, next) =>
