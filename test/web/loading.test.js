@@ -55,6 +55,13 @@ describe('CSV', () => {
     expect(await queue.params()).toEqual([{ path: 'a;1' }, { path: 'b' }, { path: 'c\td;' }]);
   });
 
+  test.each(['a,b\ntotal,1\nx,2\n', 'a,b\nx,y\ntotal,z\n', 'a\nx\ntotal\n'])(
+    'finds no totals in %j',
+    async (content) => {
+      expect((await (await newQueue()).load(content).expect(200)).body.created).toBe(2);
+    },
+  );
+
   test('takes the types that the plugin declares, under headings as people write them', async () => {
     const queue = await newQueue('typed');
     await queue.load('User ID;size;ratio;dry;n\n007;9007199254740993;12,5;TRUE;01\n8;1;;;\n');
@@ -72,6 +79,7 @@ describe('CSV', () => {
     ['a,,b\n1,2,3\n', 'line 2: column 2 has a value, but no name'],
     ['a,a\n1,2\n', 'line 1: two columns are called "a"'],
     ['__proto__\n1\n', 'line 2: "params.__proto__" cannot be stored'],
+    ['a,b,c\nx,1,y\nz,2,y\n\nTotal,3,\n', 'line 5: this looks like a row of totals'],
     ['a,b\n', 'the file has no rows'],
     ['', 'the file has no header row'],
     [encoded('n\nab\n北京上海', 'gbk'), 'line 3: this is not UTF-8; name the encoding'],

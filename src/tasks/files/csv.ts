@@ -6,6 +6,8 @@ import type { Text } from './text.js';
 
 const MAX_COLUMNS = 5000;
 const MAX_TITLE_ROWS = 20;
+const TOTAL = /^((grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|totale|totaal|somme|suma):?$/i;
+const AMOUNT = /^[-+\d\s.,:%\p{Currency_Symbol}]+$/u;
 
 /** The row that names the params. A column without a name has the empty one, and must be empty. */
 export interface Header {
@@ -86,12 +88,27 @@ function rowOf({ names, line: headerLine }: Header, { cells, line }: CsvRecord):
   return { params, line, fromText: params === row };
 }
 
+/** A word such as "Total", and then only amounts. */
+function isTotals({ cells }: CsvRecord): boolean {
+  const [label = '', ...others] = cells.filter(isFilled);
+  return cells.length > 1 && TOTAL.test(label.trim()) && others.every((cell) => AMOUNT.test(cell));
+}
+
 /** A row for each record below the header that is not blank. */
 export async function* csvRows(text: Text, dialect: Dialect, header: Header): AsyncGenerator<Row> {
+  let count = 0;
+  let last: CsvRecord | undefined;
   for await (const records of csvRecords(text, dialect)) {
     for (const record of records) {
       if (record.line <= header.line || widthOf(record) === 0) continue;
       yield atPlace(`line ${record.line}`, () => rowOf(header, record));
+      count += 1;
+      last = record;
     }
+  }
+  // To queue it or to drop it would each be a guess.
+  if (last && count > 1 && isTotals(last)) {
+    const advice = 'remove it, or if it is a task, move it up';
+    throw new UserError(`line ${last.line}: this looks like a row of totals; ${advice}`);
   }
 }

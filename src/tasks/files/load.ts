@@ -91,7 +91,7 @@ export async function loadFile(context: Context, request: FileRequest): Promise<
 
 export interface Preview extends Partial<Pick<OpenFile, 'read_as'>> {
   first_rows: { line?: number | undefined; params: Params }[];
-  /** If it is not among those. A spreadsheet may end with its totals. */
+  /** If it is not among those. A spreadsheet may end with a note. */
   last_row?: Preview['first_rows'][number];
   /** How many there are, if all are good. */
   rows?: number;
