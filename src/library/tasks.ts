@@ -8,6 +8,7 @@ import type { ActionResult } from '../tasks/actions.js';
 import { readOutput } from '../tasks/output/read.js';
 import { actOnSearch } from '../tasks/search/act.js';
 import { taskQuery, type Search } from '../tasks/search/filter.js';
+import { WITHOUT_OUTPUT } from '../tasks/search/rows.js';
 import { statusWord, type StatusWord } from '../tasks/status.js';
 import { submitOptions, submitTasks, type Row } from '../tasks/submit/submit.js';
 import { attemptOf, getTask, type Params, type StreamName, type Task } from '../tasks/task.js';
@@ -94,7 +95,7 @@ export class Tasks {
   /** In order of creation, a few in memory at a time. */
   async *find(filter: Search, { limit }: { limit?: number } = {}): AsyncGenerator<TaskReport> {
     const query = await taskQuery(this.context, filter);
-    const options = { limit, fields: { stdout: false, stderr: false, attempts: false } };
+    const options = { limit, fields: WITHOUT_OUTPUT };
     for await (const task of findDocuments<Task>(this.context, query, options)) yield report(task);
   }
 

@@ -60,16 +60,13 @@ export async function writeFile(
   );
 }
 
-async function deleteFiles(context: Context, ids: ObjectId[]): Promise<void> {
-  if (ids.length === 0) return;
-  await chunkCollection(context).deleteMany({ files_id: { $in: ids } });
-  await fileCollection(context).deleteMany({ _id: { $in: ids } });
-}
-
 /** Deletes the stored output of all attempts of these tasks. */
 export async function deleteOutput(context: Context, tasks: ObjectId[]): Promise<void> {
   const filter = { filename: { $in: STREAMS }, 'metadata.task_id': { $in: tasks } };
-  await deleteFiles(context, await fileCollection(context).distinct('_id', filter));
+  const ids = await fileCollection(context).distinct('_id', filter);
+  if (ids.length === 0) return;
+  await chunkCollection(context).deleteMany({ files_id: { $in: ids } });
+  await fileCollection(context).deleteMany({ _id: { $in: ids } });
 }
 
 export function isFileId(output: unknown): output is ObjectId {

@@ -13,7 +13,7 @@ export async function spillOutput(context: Context, ids: ObjectId[]): Promise<vo
     const text = { $cond: [{ $eq: [{ $type: `$${stream}` }, 'string'] }, `$${stream}`, ''] };
     const long = tasks.find(
       { _id: { $in: ids }, $expr: { $gt: [{ $strLenBytes: text }, HISTORY_INLINE_BYTES] } },
-      { projection: { [stream]: 1, mtime: 1 } },
+      { projection: { [stream]: 1 } },
     );
     for await (const task of long) {
       const id = new ObjectId();
