@@ -214,3 +214,11 @@ describe('an upload', () => {
     expect(body.error).toBe('bad upload: Unexpected end of form');
   });
 });
+
+test("the API's description puts an upload's fields in the query string", async () => {
+  const { post } = (await yard.http.get('/openapi.json')).body.paths['/uploads'];
+  expect(post.parameters).toContainEqual(expect.objectContaining({ name: 'queue', in: 'query' }));
+  expect(Object.keys(post.requestBody.content)).not.toContain('application/json');
+  const { curl } = (await yard.http.get('/api')).body.find(({ path }) => path === '/uploads');
+  expect(curl).toContain('/uploads?queue=QUEUE');
+});

@@ -1,21 +1,29 @@
 import { toJson } from '../../common/json.js';
 import type { Route } from '../route.js';
 import { query, shell } from '../templates/text.js';
-import { takesBody } from './document.js';
+import { takesBody, takesFile } from './document.js';
+import { fieldsOf, jsonSchemaOf } from './json-schema.js';
 import type { Endpoint } from './paths.js';
 
 function bodyOptions(route: Route): string[] {
   const { example, consumes = [] } = route;
   const header = (type: string): string => `-H ${shell(`Content-Type: ${type}`)}`;
-  if (!takesBody(route)) return [];
-  if (!example) return consumes[0] ? [header(consumes[0]), '--data-binary @FILE'] : [];
+  if (takesFile(route)) return [header(consumes[0] ?? ''), '--data-binary @FILE'];
+  if (!takesBody(route) || !example) return [];
   const type = consumes.find((each) => each.endsWith('+json')) ?? 'application/json';
   return [header(type), `-d ${shell(toJson(example))}`];
 }
 
+function queryFields(route: Route): Route['example'] {
+  if (!takesBody(route)) return route.example;
+  if (!takesFile(route) || !route.input) return {};
+  const required = fieldsOf(jsonSchemaOf(route.input)).filter(({ isRequired }) => isRequired);
+  return Object.fromEntries(required.map(({ name }) => [name, name.toUpperCase()]));
+}
+
 /** A command that calls `endpoint` with its route's example. Path parts are in capitals. */
 export function curlLine({ route, path }: Endpoint, root: string, user?: string): string {
-  const { method, example, prefersPage } = route;
+  const { method, prefersPage } = route;
   const address = root + path.replace(/\{(\w+)\}/g, (_all, name: string) => name.toUpperCase());
   const body = bodyOptions(route);
   const isMethodImplied = method === (body.length > 0 ? 'POST' : 'GET');
@@ -23,7 +31,7 @@ export function curlLine({ route, path }: Endpoint, root: string, user?: string)
     'curl',
     ...(user ? ['-u', shell(user)] : []),
     ...(isMethodImplied ? [] : ['-X', method]),
-    shell(takesBody(route) ? address : address + query(example)),
+    shell(address + query(queryFields(route))),
   ];
   const accept = prefersPage ? ["-H 'Accept: application/json'"] : [];
   return [first.join(' '), ...accept, ...body].join(' \\\n  ');

@@ -46,6 +46,11 @@ export function takesBody({ method }: Route): boolean {
   return method !== 'GET' && method !== 'DELETE';
 }
 
+/** A body with no example in JSON is a file, and the route's fields go in the query string. */
+export function takesFile({ consumes, example }: Route): boolean {
+  return consumes !== undefined && example === undefined;
+}
+
 function mediaTypes(types: string[] = [], schema?: object, example?: object): object {
   const json = schema && { schema, example };
   const others = types.map((type): [string, object] => [
@@ -67,7 +72,7 @@ function parametersOf(endpoint: Endpoint, components: Components): object[] {
     required: true,
     schema: { type: 'string' },
   }));
-  if (!route.input || takesBody(route)) return inPath;
+  if (!route.input || (takesBody(route) && !takesFile(route))) return inPath;
   const input = components.resolve(route.input, `${operationId(endpoint)}_input`);
   const inQuery = fieldsOf(input).map(({ name, schema, isRequired }) => ({
     name,
@@ -87,7 +92,7 @@ function operationOf(endpoint: Endpoint, components: Components): object {
     schema && components.refer(schema, `${id}_${part}`);
   const access = accessOf(route);
   const hasBody = takesBody(route) && Boolean(route.input ?? route.consumes);
-  const input = refer(route.input, 'input');
+  const input = takesFile(route) ? undefined : refer(route.input, 'input');
   // An extension's route may say nothing of its reply.
   const reply = refer(route.reply, 'reply') ?? (route.produces ? undefined : {});
   const failure = refer(route.failure ?? errorReply, 'error');
