@@ -49,6 +49,12 @@ describe('CSV', () => {
     expect(await queue.params()).toEqual(rows);
   });
 
+  test('with spaces after commas may hold doubled quotes', async () => {
+    const queue = await newQueue();
+    await queue.load('a, b\n1, x\n2,"say ""no\"\""\n').expect(200);
+    expect((await queue.params()).map(({ b }) => b)).toEqual(['x', 'say "no"']);
+  });
+
   test('of one column may hold semicolons and tabs', async () => {
     const queue = await newQueue();
     await queue.load('path\na;1\nb\nc\td;\n').expect(200);

@@ -52,7 +52,7 @@ export async function dialectOf(text: Text, named?: string | null): Promise<Dial
   const top = String((await text.pieces().next()).value);
   const announced = SEP_LINE.exec(top.split(/[\r\n]/, 1)[0] as string)?.[1];
   const lines = top
-    .replaceAll(/"[^"]*"/g, QUOTED)
+    .replaceAll(/(?:"[^"]*")+/g, QUOTED)
     .split(/[\r\n]+/, SAMPLE_LINES)
     .slice(announced ? 1 : 0)
     .filter(Boolean);
