@@ -49,7 +49,9 @@ export function addLocalCommands(program: Command): void {
     .option('--json', 'print JSON, for programs')
     .addHelpText('after', '\nGive it the options that you would give "serve".')
     .addHelpText('after', 'Exits with 1 if it finds a problem, and with 0 for warnings and notes.')
-    .action(async (options: DoctorOptions) => (await import('./doctor/command.js')).doctor(options));
+    .action(async (options: DoctorOptions) =>
+      (await import('./doctor/command.js')).doctor(options),
+    );
 
   program
     .command('hash-password')

@@ -51,7 +51,7 @@ describe('CSV', () => {
 
   test('with spaces after commas may hold doubled quotes', async () => {
     const queue = await newQueue();
-    await queue.load('a, b\n1, x\n2,"say ""no\"\""\n').expect(200);
+    await queue.load('a, b\n1, x\n2,"say ""no"""\n').expect(200);
     expect((await queue.params()).map(({ b }) => b)).toEqual(['x', 'say "no"']);
   });
 

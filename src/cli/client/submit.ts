@@ -39,7 +39,11 @@ function queryOf(fields: Record<string, string | undefined>): URLSearchParams {
   return new URLSearchParams(given as [string, string][]);
 }
 
-function submitFields({ runAt, priority, uniqueBy }: SubmitOptions): Record<string, string | undefined> {
+function submitFields({
+  runAt,
+  priority,
+  uniqueBy,
+}: SubmitOptions): Record<string, string | undefined> {
   return { run_at: runAt, priority, unique_by: uniqueBy };
 }
 
