@@ -109,7 +109,13 @@ describe('the work of a search', () => {
     await request.expect(200);
     await yard.mongo.command({ profile: 0 });
     const profile = yard.mongo.collection('system.profile');
-    const isSearch = { $or: [{ 'command.find': 'tasks' }, { 'command.distinct': 'tasks' }] };
+    // Housekeeping reads tasks too, but never in the order of their ids or with a time limit.
+    const isSearch = {
+      $or: [
+        { 'command.find': 'tasks', 'command.sort._id': { $exists: true } },
+        { 'command.distinct': 'tasks', 'command.maxTimeMS': { $exists: true } },
+      ],
+    };
     const queries = await profile.find(isSearch).toArray();
     await profile.drop();
     expect(queries.length).toBeGreaterThan(0);
