@@ -49,6 +49,25 @@ describe('CSV', () => {
     expect(await queue.params()).toEqual(rows);
   });
 
+  test('with spaces after commas may hold doubled quotes', async () => {
+    const queue = await newQueue();
+    await queue.load('a, b\n1, x\n2,"say ""no"""\n').expect(200);
+    expect((await queue.params()).map(({ b }) => b)).toEqual(['x', 'say "no"']);
+  });
+
+  test('of one column may hold semicolons and tabs', async () => {
+    const queue = await newQueue();
+    await queue.load('path\na;1\nb\nc\td;\n').expect(200);
+    expect(await queue.params()).toEqual([{ path: 'a;1' }, { path: 'b' }, { path: 'c\td;' }]);
+  });
+
+  test.each(['a,b\ntotal,1\nx,2\n', 'a,b\nx,y\ntotal,z\n', 'a\nx\ntotal\n'])(
+    'finds no totals in %j',
+    async (content) => {
+      expect((await (await newQueue()).load(content).expect(200)).body.created).toBe(2);
+    },
+  );
+
   test('takes the types that the plugin declares, under headings as people write them', async () => {
     const queue = await newQueue('typed');
     await queue.load('User ID;size;ratio;dry;n\n007;9007199254740993;12,5;TRUE;01\n8;1;;;\n');
@@ -66,6 +85,7 @@ describe('CSV', () => {
     ['a,,b\n1,2,3\n', 'line 2: column 2 has a value, but no name'],
     ['a,a\n1,2\n', 'line 1: two columns are called "a"'],
     ['__proto__\n1\n', 'line 2: "params.__proto__" cannot be stored'],
+    ['a,b,c\nx,1,y\nz,2,y\n\nTotal,3,\n', 'line 5: this looks like a row of totals'],
     ['a,b\n', 'the file has no rows'],
     ['', 'the file has no header row'],
     [encoded('n\nab\n北京上海', 'gbk'), 'line 3: this is not UTF-8; name the encoding'],
@@ -77,9 +97,9 @@ describe('CSV', () => {
     expect(await queue.tasks()).toEqual([]);
   });
 
-  test('does not take 45.000 for a whole number', async () => {
-    const { body } = await (await newQueue('typed')).load('user_id;size\na;45.000').expect(400);
-    expect(body.error).toBe('line 2: the parameter "size" must be a 64-bit integer, not "45.000"');
+  test.each(['45.000', '1,23457E+15'])('does not take %s for a whole number', async (size) => {
+    const { body } = await (await newQueue('typed')).load(`user_id;size\na;${size}`).expect(400);
+    expect(body.error).toBe(`line 2: the parameter "size" must be a 64-bit integer, not "${size}"`);
   });
 
   test('queues nothing when the last of many rows is bad', async () => {
@@ -199,4 +219,12 @@ describe('an upload', () => {
     const { body } = await (await newQueue()).load(part, {}, type).expect(400);
     expect(body.error).toBe('bad upload: Unexpected end of form');
   });
+});
+
+test("the API's description puts an upload's fields in the query string", async () => {
+  const { post } = (await yard.http.get('/openapi.json')).body.paths['/uploads'];
+  expect(post.parameters).toContainEqual(expect.objectContaining({ name: 'queue', in: 'query' }));
+  expect(Object.keys(post.requestBody.content)).not.toContain('application/json');
+  const { curl } = (await yard.http.get('/api')).body.find(({ path }) => path === '/uploads');
+  expect(curl).toContain('/uploads?queue=QUEUE');
 });
