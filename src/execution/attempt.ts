@@ -1,4 +1,5 @@
 import { messageOf } from '../common/errors.js';
+import { LONGEST_TIMER_MS } from '../common/time.js';
 import type { Context } from '../database/context.js';
 import type { ClaimedTask } from '../tasks/claim.js';
 import { CANCELLED, isRerunnable } from '../tasks/result.js';
@@ -8,9 +9,6 @@ import { outcomeOf, type Outcome, type Stop } from './outcome.js';
 import { Output } from './output.js';
 import type { Observer, RunningJob } from './plugins/host.js';
 import type { Launcher } from './plugins/launcher.js';
-
-/** Node's timers fire at once when given more than this. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export type Report = Pick<Task, 'stdout' | 'stderr' | 'progress'>;
 

@@ -1,6 +1,7 @@
 import type { AnyBulkWriteOperation, BulkWriteResult } from 'mongodb';
 import { Batcher } from '../common/batcher.js';
 import { Duty, type Running } from '../common/duty.js';
+import { isPerl } from '../config/plugins.js';
 import type { Context } from '../database/context.js';
 import { UNJOURNALED } from '../database/database.js';
 import { listening } from '../database/signals.js';
@@ -11,7 +12,7 @@ import { taskCollection, type Task } from '../tasks/task.js';
 import { Attempt } from './attempt.js';
 import type { Stop } from './outcome.js';
 import { inlineLimit } from './output.js';
-import { isPerl, type Launcher } from './plugins/launcher.js';
+import type { Launcher } from './plugins/launcher.js';
 import { Recorder, type Origin } from './recorder.js';
 
 const REPORT_EVERY_MS = 1000;

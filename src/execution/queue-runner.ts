@@ -1,4 +1,5 @@
 import { Duty } from '../common/duty.js';
+import { isPerl } from '../config/plugins.js';
 import { selects } from '../nodes/leases.js';
 import { findQueue, queueCollection, type Queue } from '../queues/queue.js';
 import { rulesOf, type Rules } from '../queues/settings.js';
@@ -8,7 +9,7 @@ import { claimNext } from './claimer.js';
 import { LARGEST_CLAIM } from './claims.js';
 import { Line } from './line.js';
 import type { NodeParts } from './parts.js';
-import { isPerl, type Launcher } from './plugins/launcher.js';
+import type { Launcher } from './plugins/launcher.js';
 import type { Origin } from './recorder.js';
 import { Threads, type Need } from './threads.js';
 

@@ -3,6 +3,7 @@ import { BSON } from 'mongodb';
 import { Batcher } from '../common/batcher.js';
 import { groupBy } from '../common/collections.js';
 import { messageOf } from '../common/errors.js';
+import { isPerl } from '../config/plugins.js';
 import type { Context } from '../database/context.js';
 import { outlastOutage } from '../database/outage.js';
 import { recordActivity, type Measures } from '../queues/activity.js';
@@ -18,7 +19,6 @@ import type { Attempt } from './attempt.js';
 import { measureOf, nextAfter, type Outcome } from './outcome.js';
 import { inlineLimit } from './output.js';
 import { runnerDied, storedByRunner } from './perl-result.js';
-import { isPerl } from './plugins/launcher.js';
 
 const BATCH_BYTES = 8 * 2 ** 20;
 /** What a result may weigh besides its output. */

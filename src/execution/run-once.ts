@@ -1,13 +1,13 @@
 import { UserError } from '../common/errors.js';
 import type { Log } from '../common/log.js';
 import { Shutdown } from '../common/shutdown.js';
-import type { PluginConfig } from '../config/plugins.js';
+import { isPerl, type PluginConfig } from '../config/plugins.js';
 import type { Config } from '../config/schema.js';
 import { CANCELLED } from '../tasks/result.js';
 import type { Params, StreamName } from '../tasks/task.js';
 import { outcomeOf, type Outcome } from './outcome.js';
 import type { Observer } from './plugins/host.js';
-import { isPerl, Launcher } from './plugins/launcher.js';
+import { Launcher } from './plugins/launcher.js';
 import { Watchdog } from './processes/watchdog.js';
 
 const END_BYTES = 4096;

@@ -2,15 +2,14 @@ import type { AnyBulkWriteOperation, Collection, ObjectId, UpdateFilter } from '
 import { Batcher } from '../common/batcher.js';
 import { groupBy, sum } from '../common/collections.js';
 import { messageOf } from '../common/errors.js';
+import { DAY, HOUR, MINUTE } from '../common/time.js';
 import { perConnection, type Context } from '../database/context.js';
 import { PREFIX, UNJOURNALED } from '../database/database.js';
 
-const DAY_MS = 86_400_000;
-
 /** `total` is one document per queue, whose numbers never fall. */
 export const SPANS = {
-  minute: { ms: 60_000, keptMs: 2 * DAY_MS },
-  hour: { ms: 3_600_000, keptMs: 35 * DAY_MS },
+  minute: { ms: MINUTE, keptMs: 2 * DAY },
+  hour: { ms: HOUR, keptMs: 35 * DAY },
   total: undefined,
 };
 export type Span = keyof typeof SPANS;

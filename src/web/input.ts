@@ -2,10 +2,10 @@ import { promisify } from 'node:util';
 import express, { type Request, type Response } from 'express';
 import { TooLarge, UserError } from '../common/errors.js';
 import { isObject, parseJson } from '../common/json.js';
+import { JSON_TYPE } from './media-types.js';
 
 export const MAX_BODY_MB = 64;
 const MAX_FORM_FIELDS = 10_000;
-const JSON_TYPE = 'application/json';
 const FORM_TYPE = 'application/x-www-form-urlencoded';
 
 export interface Input {

@@ -2,10 +2,9 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Response } from 'express';
 import { toJson } from '../common/json.js';
+import { JSON_CONTENT } from './media-types.js';
 import { leaveNotice, renderPage } from './page.js';
 import type { Call, Content, Failure, Reply, Route } from './route.js';
-
-const JSON_TYPE = 'application/json; charset=utf-8';
 
 async function sendContent(res: Response, { type, body, filename }: Content): Promise<void> {
   if (filename) res.attachment(filename);
@@ -48,7 +47,7 @@ export async function respond(call: Call, reply: Reply): Promise<void> {
   res.status(status).set(headers);
   if (content) return sendContent(res, content);
   return sendContent(res, {
-    type: JSON_TYPE,
+    type: JSON_CONTENT,
     body: toJson(json, { pretty }) + (pretty ? '\n' : ''),
   });
 }
@@ -76,7 +75,7 @@ export async function failureReply(call: Call, failure: Failure, route?: Route):
   const isRefusedForm = call.wantsPage && route && (status === 400 || status === 413);
   return {
     status,
-    json: { ...details, error: message, hint: hintFor(call) },
+    json: { ...details, error: message, hint: hintFor(call) ?? details.hint },
     // A stranger may not fetch the layout's files, and each would ask for a password again.
     view: [401, 429].includes(status) ? 'sign-in' : 'error',
     data: { status, error },

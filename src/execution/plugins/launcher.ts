@@ -2,7 +2,7 @@ import { access, constants } from 'node:fs/promises';
 import { messageOf, UserError } from '../../common/errors.js';
 import { plain, toJson } from '../../common/json.js';
 import type { Log } from '../../common/log.js';
-import type { PluginConfig } from '../../config/plugins.js';
+import { isPerl, type PluginConfig } from '../../config/plugins.js';
 import type { Config } from '../../config/schema.js';
 import type { Command, Ending } from '../host/protocol.js';
 import type { Watchdog } from '../processes/watchdog.js';
@@ -15,10 +15,6 @@ export interface Launch {
   attempt: number;
   /** Another node may run it again when our lease has run out, so it must not outlive that. */
   isRerunnable: boolean;
-}
-
-export function isPerl({ module, command }: PluginConfig): boolean {
-  return module === undefined && command === undefined;
 }
 
 /** Starts one plugin's tasks, in processes that it starts and replaces as needed. */

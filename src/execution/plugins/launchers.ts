@@ -1,7 +1,8 @@
+import { isPerl } from '../../config/plugins.js';
 import type { Context } from '../../database/context.js';
 import type { Profile } from '../../nodes/leases.js';
 import type { Watchdog } from '../processes/watchdog.js';
-import { isPerl, Launcher } from './launcher.js';
+import { Launcher } from './launcher.js';
 
 /** The plugins that this node is set up to run. */
 export class Launchers {

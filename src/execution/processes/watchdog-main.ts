@@ -1,4 +1,5 @@
 // A node that is killed or frozen cannot end its plugin processes, so this process does.
+import { LONGEST_TIMER_MS } from '../../common/time.js';
 import { hostTime, signalTree, type Tree } from './tree.js';
 
 export interface Watched extends Tree {
@@ -28,7 +29,10 @@ function endAll(): never {
 process.on('message', (orders: Orders) => {
   trees = orders.trees;
   clearTimeout(timer);
-  timer = setTimeout(endLeased, Math.min(Math.max(0, orders.leaseEnds - hostTime()), 2 ** 31 - 1));
+  timer = setTimeout(
+    endLeased,
+    Math.min(Math.max(0, orders.leaseEnds - hostTime()), LONGEST_TIMER_MS),
+  );
 });
 process.on('disconnect', endAll);
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => undefined);

@@ -29,6 +29,8 @@ export async function taskPageOrJson({ context, path, wantsPage }: Call): Promis
     task.queue instanceof ObjectId ? findQueue(context, task.queue.toHexString()) : undefined,
     ...tails,
   ]);
+  // A schedule retries a run as a new task, and only once.
+  const isRetriedRun = task.schedule?.retried === true;
   const data = {
     task,
     id: String(task._id),
@@ -38,7 +40,9 @@ export async function taskPageOrJson({ context, path, wantsPage }: Call): Promis
     number: attemptOf(task),
     earlier: attemptsIn(task).slice(0, -1),
     schedule: isObject(task.schedule) ? task.schedule : undefined,
-    actions: ACTIONS.filter((action) => allows(action, task.status)),
+    actions: ACTIONS.filter(
+      (action) => allows(action, task.status) && !(action === 'retry' && isRetriedRun),
+    ),
     queue,
     why,
     logs,
