@@ -5,7 +5,7 @@ import type { Context } from '../database/context.js';
 import { CHUNK_BYTES, writeFile } from '../tasks/output/files.js';
 import type { StoredOutput, StreamName } from '../tasks/task.js';
 
-export const MAX_OUTPUT_BYTES = 2 ** 30;
+const MAX_OUTPUT_BYTES = 2 ** 30;
 const CUT_NOTE = Buffer.from('\n[Batchyard keeps 1 GiB of output; the rest was dropped.]\n');
 const UPLOAD_BYTES = 4 * CHUNK_BYTES;
 const END_BYTES = 4096;

@@ -13,7 +13,9 @@ const PAGE_SIZE = 1000;
 async function promoteDue(context: Context): Promise<number> {
   const tasks = taskCollection(context);
   const earliest = { sort: { run_at: 1 as const }, projection: { queue: 1, run_at: 1 } };
-  const waiting = { status: STATUS.waiting, run_at: { $gte: new Date(0) } };
+  // Until our own index is built, naming the queues lets one of Disbatch's spare us a scan.
+  const queue = context.db.hasTaskIndexes ? undefined : { $in: await tasks.distinct('queue') };
+  const waiting = { queue, status: STATUS.waiting, run_at: { $gte: new Date(0) } };
   const next = await tasks.findOne(waiting, earliest);
   const now = context.clock.now();
   const untilNextMs = (next?.run_at?.getTime() ?? Infinity) - now.getTime();
@@ -29,8 +31,8 @@ async function promoteDue(context: Context): Promise<number> {
       { $set: { status: STATUS.queued, mtime: now } },
       { hint: { _id: 1 } },
     );
-    const { queue } = group[0];
-    await announce(context, [{ queue, from: STATUS.waiting, to: STATUS.queued, count }]);
+    const move = { queue: group[0].queue, from: STATUS.waiting, to: STATUS.queued, count };
+    await announce(context, [move]);
   }
   return 0;
 }

@@ -43,7 +43,7 @@ export function stateOf(status: unknown): State | 'unknown' {
 }
 
 /** Every change of status, by the statuses that it may start from. */
-export const TRANSITIONS = {
+const TRANSITIONS = {
   promote: ['waiting'],
   claim: ['queued'],
   /** Also for giving back a task that never started, and for a reaped one. */

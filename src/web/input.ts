@@ -24,7 +24,7 @@ const readBody = promisify(
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 /** As in Disbatch, `;` separates too, and a repeated name makes a list. */
-export function parseFields(text: string): Record<string, unknown> {
+function parseFields(text: string): Record<string, unknown> {
   const pairs = text.split(/[&;]/, MAX_FORM_FIELDS + 1);
   if (pairs.length > MAX_FORM_FIELDS) {
     throw new TooLarge(`at most ${MAX_FORM_FIELDS} fields are read`);

@@ -45,7 +45,7 @@ async function fill(db, count) {
 
 /**
  * The name of a database with `count` finished tasks, written as by another program and then
- * indexed and counted by Batchyard. It is made once per server.
+ * counted by Batchyard. It is made once per server.
  */
 export async function storedDatabase(bench, count) {
   const database = `bench_stored_${count}`;
@@ -53,13 +53,10 @@ export async function storedDatabase(bench, count) {
   if (await db.collection('ready').findOne()) return database;
 
   await db.dropDatabase();
+  // Filling the indexes as the tasks come is quicker than building them afterwards.
+  await withYard(bench, { database }, () => {});
   await fill(db, count);
   await withYard(bench, { database }, async (yard) => {
-    const isIndexed = async () => {
-      const { indexDetails, indexBuilds } = await db.command({ collStats: 'tasks' });
-      return Object.keys(indexDetails).length > 1 && indexBuilds.length === 0;
-    };
-    await waitFor(isIndexed, LONG);
     const last = `/queues/stored-${QUEUES - 1}/failures`;
     await waitFor(async () => (await yard.get(last)).length > 0, LONG);
   });

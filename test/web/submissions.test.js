@@ -19,6 +19,12 @@ describe('a list of params', () => {
     expect((await yard.http.get(`/queues/${queue._id}`)).body.queued).toBe(2001);
   });
 
+  test("says in a hint what Disbatch's wording of an error leaves out", async () => {
+    const queue = await newQueue();
+    const { body } = await queue.post({ params: [{ n: 1 }, 2] }).expect(400);
+    expect(body.hint).toBe('task 2 is not an object with at least one key');
+  });
+
   test('keeps any params exactly', async () => {
     const key = fc.oneof(fc.string({ unit: 'grapheme' }), fc.constantFrom('a.b', '$set', '$oid'));
     const values = [fc.string({ unit: 'binary' }), fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n)];

@@ -8,7 +8,7 @@ import type { Params } from '../task.js';
 import type { CheckedRow } from './load.js';
 import { uniqueKey } from './unique.js';
 
-export const MAX_ROWS = 10_000_000;
+const MAX_ROWS = 10_000_000;
 const ROWS_PER_TURN = 1000;
 
 export interface Row {
