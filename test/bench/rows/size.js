@@ -7,6 +7,7 @@ import { withYard } from '../stage.js';
 import { QUEUES, storedDatabase } from '../stored.js';
 import { atLeast, atMost, compared } from '../table.js';
 
+const SLOW = /^batchyard|\.count/;
 const shown = (count) => count.toLocaleString('en');
 
 /** What the requests below need to know of a stored database. */
@@ -27,7 +28,7 @@ async function compareSizes(bench, few, requests, target) {
     open(bench.many, async (large) => {
       const lines = [];
       for (const [name, request] of Object.entries(requests)) {
-        const rounds = name.startsWith('batchyard') ? 3 : bench.isQuick ? 5 : 21;
+        const rounds = SLOW.test(name) ? 3 : bench.isQuick ? 5 : 21;
         const [fewMs, manyMs] = await medianMs(
           rounds,
           () => request(small),
