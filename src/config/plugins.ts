@@ -17,6 +17,15 @@ const parameterSchema = z.strictObject({
   group: z.string().optional(),
 });
 
+const commandSchema = z
+  .array(
+    z.string({ error: `must be text: put a number or a placeholder in quotes, as in '{{path}}'` }),
+    {
+      error: `must be a list of words, such as [sha256sum, '{{path}}']`,
+    },
+  )
+  .min(1);
+
 export type Parameter = z.output<typeof parameterSchema>;
 
 /** Whether whoever submits a task must give it a value. */
@@ -58,7 +67,7 @@ export function pluginsSchema(directory: string): z.ZodType<PluginConfig[]> {
       name: z.string().min(1).max(230),
       description: z.string().max(1024).optional(),
       module: pathFrom(directory).optional(),
-      command: z.array(z.string()).min(1).optional(),
+      command: commandSchema.optional(),
       isolate: z.boolean().default(false),
       env: z.record(z.string(), secretFrom(directory)).default({}),
       cwd: pathFrom(directory).default(directory),

@@ -14,6 +14,8 @@ const CONTENDED_FOR_MS = 10_000;
 export class Line {
   private ids: ObjectId[] = [];
   private readAt = -Infinity;
+  /** Where the latest read stopped, if there were more. */
+  private last?: ObjectId | undefined;
   private sawEnd = false;
   private contendedUntil = 0;
 
@@ -41,15 +43,25 @@ export class Line {
   /** Makes sure that it holds `count` ids, if the queue has that many. */
   async fill(queue: Queue, count: number, lease: string): Promise<void> {
     const now = performance.now();
-    if (this.ids.length >= count && now - this.readAt < FRESH_FOR_MS) return;
-    this.readAt = now;
+    const isFresh = now - this.readAt < FRESH_FOR_MS;
+    if (isFresh && this.ids.length >= count) return;
     const rivals = now < this.contendedUntil ? Object.keys(queue.slots ?? {}).sort() : [];
     const limit = Math.min(Math.max(count, READ_AHEAD) * (rivals.length || 1), MOST_READ);
+    const read = async (after?: ObjectId): Promise<void> => {
+      const ready = await findReady(this.context, queue, limit, after);
+      const ours = partOf(ready, rivals.indexOf(lease), rivals.length, count);
+      this.ids.push(...ours);
+      this.last = ready.length === limit ? ready.at(-1) : undefined;
+      this.sawEnd = !after && !this.last && ours.length === ready.length;
+    };
+
+    // A read from the front steps over the index entries of all the tasks that have just left.
+    if (isFresh && this.last && !queue.has_priorities) await read(this.last);
+    if (isFresh && this.ids.length >= count) return;
+    this.readAt = now;
     this.ids = [];
-    const ready = await findReady(this.context, queue, limit);
-    const ours = partOf(ready, rivals.indexOf(lease), rivals.length, count);
-    this.ids = ours;
-    this.sawEnd = ready.length < limit && ours.length === ready.length;
+    this.last = undefined;
+    await read();
   }
 
   take(count: number): ObjectId[] {

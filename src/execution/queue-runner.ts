@@ -18,7 +18,7 @@ const SHARING_MS = 250;
 const RELOAD_BROKEN_MS = 5000;
 const FOREIGN_POLL_MS = 500;
 /** With this many threads or more, one half is claimed while the other half finishes. */
-const OVERLAP_FROM = 40;
+const OVERLAP_FROM = 8;
 
 /** Keeps this node's share of one queue's threads busy. */
 export class QueueRunner implements Consumer, Origin {

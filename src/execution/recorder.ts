@@ -23,9 +23,8 @@ import { runnerDied, storedByRunner } from './perl-result.js';
 const BATCH_BYTES = 8 * 2 ** 20;
 /** What a result may weigh besides its output. */
 const RESULT_BYTES = 2000;
-/** This many results at once mean that tasks end faster than anyone can watch. */
-const QUICK_BATCH = 8;
-const QUICK_FOR_MS = 250;
+/** This many results in so short a time mean that tasks end faster than anyone can watch. */
+const QUICK = { results: 12, ms: 250 };
 /** How long a result waits for the others of its claim, to share their write. */
 const COMPANY_MS = 20;
 const RETRY_AFTER_MS = 2000;
@@ -64,7 +63,8 @@ export class Recorder {
 
   /** How many tasks of each claim are still running. */
   private readonly running = new Map<string, number>();
-  private quickUntil = 0;
+  /** When the latest few results were written. */
+  private writtenAt: number[] = [];
 
   constructor(private readonly context: Context) {}
 
@@ -148,10 +148,10 @@ export class Recorder {
     return written.finally(() => (origin.storing -= 1));
   }
 
-  private isQuick({ length }: Entry[]): boolean {
+  private isQuick(entries: Entry[]): boolean {
     const now = performance.now();
-    if (length >= QUICK_BATCH) this.quickUntil = now + QUICK_FOR_MS;
-    return now < this.quickUntil;
+    this.writtenAt = [...this.writtenAt, ...entries.map(() => now)].slice(-QUICK.results);
+    return now - (this.writtenAt.at(-QUICK.results) ?? -Infinity) < QUICK.ms;
   }
 
   private async write(entries: Entry[]): Promise<void> {

@@ -42,6 +42,11 @@ export function isLive({ lost_at, expires }: Lease, now: Date): boolean {
   return !lost_at && expires > now;
 }
 
+/** Whether it has missed a renewal, of which it has six in each length. */
+export function isLate({ expires, length_ms }: Lease, now: Date): boolean {
+  return +expires - +now < (length_ms * 2) / 3;
+}
+
 /** The leases for which `isLive` holds. */
 export function liveLeases(context: Context): Promise<Lease[]> {
   const filter = { ...NOT_LOST, expires: { $gt: context.clock.now() } };

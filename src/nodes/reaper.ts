@@ -2,12 +2,10 @@ import { Duty } from '../common/duty.js';
 import { DAY } from '../common/time.js';
 import type { Context } from '../database/context.js';
 import { cancelStranded } from '../queues/deletion.js';
-import { leaseCollection, NOT_LOST, type Lease } from './leases.js';
+import { isLate, leaseCollection, NOT_LOST, type Lease } from './leases.js';
 import { sweep } from './sweep.js';
 
 const LONGEST_REST_MS = 2000;
-/** A lease with less than this share of its length left has missed a renewal. */
-const LATE_SHARE = 2 / 3;
 const SWEEP_EVERY_MS = 60_000;
 const LOST_KEPT_MS = 7 * DAY;
 
@@ -34,7 +32,7 @@ async function markLost(context: Context, { _id, expires, node }: Lease): Promis
 async function readLeases(context: Context): Promise<Lease[]> {
   const leases = await leaseCollection(context).find(NOT_LOST).toArray();
   const now = context.clock.now();
-  const late = leases.find(({ expires, length_ms }) => +expires - +now < length_ms * LATE_SHARE);
+  const late = leases.find((lease) => isLate(lease, now));
   if (late) await leaseCollection(context).updateOne({ _id: late._id }, { $set: { late_at: now } });
   return leases;
 }

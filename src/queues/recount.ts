@@ -89,7 +89,8 @@ export async function recountQueues(
     const isSuspected = COUNTERS.some((counter) => before?.suspected?.[counter]);
     if (!before) await startCounts(context, queue, counted);
     else if (!agrees || isSuspected) differing.push([before, counted]);
-    if (!agrees || !(await recountCauses(context, queue, counted.failed))) isExact = false;
+    const causesHold = (agrees || !before) && (await recountCauses(context, queue, counted.failed));
+    if (!agrees || !causesHold) isExact = false;
   }
 
   if (differing.length > 0) await sleep(TRAIL_MS);

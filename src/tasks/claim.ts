@@ -38,15 +38,21 @@ async function urgentFirst(context: Context, queue: Queue, limit: number): Promi
   return [...whole.sort((a, b) => Number(b.priority) - Number(a.priority)), ...rest];
 }
 
-/** The ids of up to `limit` queued tasks, in the order in which they should start. */
+/**
+ * The ids of up to `limit` queued tasks, in the order in which they should start. In a queue
+ * without priorities, they may be those that come `after` one.
+ */
 export async function findReady(
   context: Context,
   queue: Queue,
   limit: number,
+  after?: ObjectId,
 ): Promise<ObjectId[]> {
   const urgent = queue.has_priorities ? await urgentFirst(context, queue, limit) : [];
-  const filter = { queue: queue._id, status: STATUS.queued };
-  const sort = { _id: queue.sort === 'lifo' ? -1 : 1 } as const;
+  const isLifo = queue.sort === 'lifo';
+  const rest = after && { _id: isLifo ? { $lt: after } : { $gt: after } };
+  const filter = { queue: queue._id, status: STATUS.queued, ...rest };
+  const sort = { _id: isLifo ? -1 : 1 } as const;
   const others =
     urgent.length < limit ? await readIndex(context, BY_QUEUE, filter, sort, limit) : [];
   const ids = new Map([...urgent, ...others].map(({ _id }) => [String(_id), _id]));

@@ -49,10 +49,13 @@ async function drainOnce(yard, { count, threads, queues: queueTotal = 1, plugin 
     await yard.post('/tasks', { queue: queue.name, params: numbered(count / queueTotal) });
     queues.push(queue);
   }
+  const { _id: last } = await yard.tasks.findOne({}, { sort: { _id: -1 } });
   const start = Date.now();
   await Promise.all(queues.map(({ name }) => yard.post(`/queues/${name}`, { threads })));
   const ours = { queue: { $in: queues.map(({ id }) => id) } };
   const unfinished = { ...ours, status: { $in: [-2, -1, 0] } };
+  // Asking for one task by its id takes least from the database that is being measured.
+  await waitFor(async () => (await yard.tasks.findOne({ _id: last })).status > 0, LONG);
   await waitFor(async () => !(await yard.tasks.findOne(unfinished)), LONG);
 
   const done = await yard.tasks.find(ours).toArray();

@@ -57,8 +57,9 @@ export async function storedDatabase(bench, count) {
   await withYard(bench, { database }, () => {});
   await fill(db, count);
   await withYard(bench, { database }, async (yard) => {
-    const last = `/queues/stored-${QUEUES - 1}/failures`;
-    await waitFor(async () => (await yard.get(last)).length > 0, LONG);
+    for (let n = 0; n < QUEUES; n += 1) {
+      await waitFor(async () => (await yard.get(`/queues/stored-${n}/failures`)).length > 0, LONG);
+    }
   });
   await db.collection('ready').insertOne({});
   return database;

@@ -61,8 +61,8 @@ test("tasks are made in each of Disbatch's ways, and found again exactly", async
   await yard.mongo.collection('users').insertMany([{ wave: 1, name: 'ann' }, { wave: 2 }]);
   const fromUsers = '{"filter": {"wave": 1}, "params": {"user": "document.name"}}';
 
-  const [made, id] = (await succeed('create-task', 'idle', 'zip', '007')).split('\n');
-  expect(made).toBe('Created 1 task in queue idle');
+  const id = (await succeed('create-task', 'idle', 'zip', '007')).trim();
+  expect(id).toMatch(/^[0-9a-f]{24}$/);
   await succeed('create-tasks', 'idle', '[{"big": 9007199254740993}]');
   await succeed('--collection', 'users', 'create-tasks', 'idle', fromUsers);
   await run(['create-tasks', 'idle', '-'], { input: '[{"from": "stdin"}]' });
@@ -122,7 +122,7 @@ test('a file is imported, waited for, and its failures exported', async () => {
 });
 
 test('logs and wait follow a task to its end', async () => {
-  const [, id] = (await succeed('create-task', 'gated', 'n', '1')).split('\n');
+  const id = (await succeed('create-task', 'gated', 'n', '1')).trim();
   const logs = startCli(['logs', id, '--follow'], inYard());
   const wait = startCli(['wait', 'gated', '--json'], inYard());
   followers.push(logs, wait);
@@ -165,6 +165,8 @@ test('plugins, nodes and schedules are listed', async () => {
 test.each([
   [['create-queue', 'x', 'nope'], 'Unknown plugin: nope'],
   [['update-queue', 'idle', 'threads'], '"threads" has no value'],
+  [['create-task', 'idle', 'a=1', 'b=2'], 'give "a=1" as two words'],
+  [['create-task', 'idel', 'a', '1'], 'none is named "idel"'],
   [['create-tasks', 'idle', '[{'], 'is not valid JSON'],
   [['cancel'], 'filter must not be empty'],
   [['cancel', 'queue=', 'status=queued'], "the filter's queue is empty"],

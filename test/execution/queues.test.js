@@ -185,3 +185,12 @@ test('an ended task keeps no token, so a later run by Perl is not taken for ours
   const queue = await newQueue(yard);
   expect(await queue.run({})).not.toHaveProperty('claim');
 });
+
+test.each(['fifo', 'lifo'])('%s holds over a line longer than one read', async (sort) => {
+  const queue = await newQueue(yard, { threads: 0, sort });
+  await queue.add(times(700));
+  await queue.set({ threads: 100 });
+  await queue.drained();
+  const names = times(700).map(({ name }) => name);
+  expect(order(queue)).toEqual(sort === 'lifo' ? names.toReversed() : names);
+});

@@ -35,6 +35,9 @@ function minute(before, measures) {
 const heldFor = (ms) => ({ longest: [{ id: 'a', started: ago(ms) }], latest: ago(ms) });
 const broken = { plugins: [], broken_plugins: [{ name: 'demo', error: 'no such file' }] };
 const perl = node({ isPerl: true, processes: [] });
+const heldByOne = { slots: { one: { held: 5 } } };
+const leaseEndingIn = (ms) =>
+  node({ process: { _id: 'one', length_ms: 30_000, expires: ago(-ms) } });
 
 describe('why a queue waits', () => {
   test.each([
@@ -48,6 +51,7 @@ describe('why a queue waits', () => {
     ['draining', /draining/, { nodes: [node({ state: 'draining' })] }],
     ['nodes_full', /at its maxthreads/, { nodes: [node({ maxthreads: 2, running: 2 })] }],
     ['not_due', /another 5 min/, { summary: { waiting: 100 }, nextDue: ago(-5 * MINUTE) }],
+    ['silent_node', /stopped answering/, { queue: heldByOne, nodes: [leaseEndingIn(15_000)] }],
     ['threads_busy', /All 5 threads/, { summary: { running: 5 }, inHand: heldFor(900) }],
     ['long_tasks', /for 20 min/, { summary: { running: 5 }, inHand: heldFor(20 * MINUTE) }],
     [
@@ -73,6 +77,7 @@ describe('why a queue waits', () => {
 
   test.each([
     ['it has no work', { summary: { queued: 0, threads: 0 } }],
+    ['the node with its threads answers', { queue: heldByOne, nodes: [leaseEndingIn(26_000)] }],
     ['one node of two has room', { nodes: [node({ maxthreads: 1, running: 1 }), node()] }],
     ['a Perl node may have its plugin', { nodes: [perl], isPerlPlugin: true }],
   ])('there is no reason when %s', (_, given) => {

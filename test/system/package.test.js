@@ -83,7 +83,7 @@ describe.each(Object.keys(SOURCES))('installed from a %s', (source) => {
     expect((await batchyard('wait', 'hello')).stdout).toBe('hello: 1 succeeded\n');
 
     const bytes = readFileSync(join(app, 'package.json'));
-    const { stdout } = await batchyard('logs', made.split('\n')[1]);
+    const { stdout } = await batchyard('logs', made.trim());
     expect(stdout).toBe(`${createHash('sha256').update(bytes).digest('hex')}  package.json\n`);
   });
 

@@ -33,10 +33,12 @@ export function readJsonObject(text: string, what: string): Record<string, unkno
 
 /** `a 1 b 2`, as Disbatch's client takes them. */
 export function readPairs(words: string[]): Record<string, string> {
+  const keys = words.filter((_, index) => index % 2 === 0);
+  const joined = keys.find((key) => key.includes('='));
+  if (joined) throw new UserError(`give "${joined}" as two words: a key, then its value`);
   if (words.length % 2 === 1) {
     throw new UserError(`keys and values come in pairs, and "${words.at(-1)}" has no value`);
   }
-  const keys = words.filter((_, index) => index % 2 === 0);
   return Object.fromEntries(keys.map((key, index) => [key, words[2 * index + 1] as string]));
 }
 

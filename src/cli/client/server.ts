@@ -122,8 +122,10 @@ async function refusal(response: IncomingMessage, status: number): Promise<UserE
     .then((body) => ({ ...(JSON.parse(body) as Record<string, unknown>) }))
     .catch((): Record<string, unknown> => ({}));
   const isWorded = typeof said.error === 'string';
+  const error = isWorded ? said.error : `the server answered ${status} ${response.statusMessage}`;
   const parts = [
-    isWorded ? said.error : `the server answered ${status} ${response.statusMessage}`,
+    // Disbatch's wording of a name that is taken says less than our hint.
+    !('MongoDB::DuplicateKeyError' in said) && error,
     said.param ?? said.plugin ?? said.invalid_params,
     said.hint ?? response.headers.location,
     status === 401 &&

@@ -4,7 +4,7 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { Option, type Command } from 'commander';
 import { UserError } from '../../common/errors.js';
-import { printJson, say, taskCount } from '../terminal.js';
+import { printable, printJson, say, taskCount } from '../terminal.js';
 import { namesJsonLines, readJson, readJsonObject, readPairs } from './arguments.js';
 import { addClientCommand, examples, type Action } from './command.js';
 import { Upload, type Server } from './server.js';
@@ -47,15 +47,16 @@ function submitFields({
   return { run_at: runAt, priority, unique_by: uniqueBy };
 }
 
-function sayCreated({ created, duplicates }: Receipt, queue: string): void {
+function inWords({ created, duplicates }: Receipt, queue: string): string {
   const leftOut = duplicates ? `, leaving out ${duplicates} that it already had` : '';
-  say(`Created ${taskCount(created)} in queue ${queue}${leftOut}`);
+  return `Created ${taskCount(created)} in queue ${queue}${leftOut}`;
 }
 
 async function create(server: Server, queue: string, body: object, json?: boolean): Promise<void> {
   const receipt = await server.json<Receipt>('POST', '/tasks', body);
   if (json) return printJson(receipt);
-  sayCreated(receipt, queue);
+  // Standard output is left to the ids, for a script to take.
+  console.error(printable(inWords(receipt, queue)));
   const ids = receipt['MongoDB::InsertManyResult'].inserted.map(({ _id }) => _id.$oid);
   if (ids.length > 0) console.log(ids.join('\n'));
 }
@@ -98,7 +99,7 @@ const importFile: Action<ImportOptions> = async (server, [queue = '', file = '']
   const receipt = await server.json<Receipt>('POST', `/tasks?${String(query)}`, body);
   const { batch, created, duplicates } = receipt;
   if (options.json) return printJson({ batch, created, duplicates });
-  sayCreated(receipt, queue);
+  say(inWords(receipt, queue));
   say(`Batch ${batch}`);
 };
 

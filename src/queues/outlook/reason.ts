@@ -19,6 +19,7 @@ export const reasonSchema = z.object({
     'draining',
     'breaker',
     'not_due',
+    'silent_node',
     'long_tasks',
     'threads_busy',
     'rate_limit',

@@ -1,3 +1,6 @@
+import { sum } from '../../common/collections.js';
+import { isLate } from '../../nodes/leases.js';
+import { heldInAll } from '../../nodes/slots.js';
 import { runsQueue, type NodeReport } from '../../nodes/state.js';
 import type { Facts } from './facts.js';
 import type { Fix, Reason } from './reason.js';
@@ -37,6 +40,19 @@ export function noNode(facts: Facts): Reason | undefined {
     sentence: 'Every node that could run it is draining.',
     blocks: true,
     fix: { label: `Resume ${node}`, path: `/nodes/${String(_id)}`, fields: { draining: false } },
+  };
+}
+
+/** After a crash, the dead process keeps its threads until its lease has been taken from it. */
+export function heldBySilent({ queue, summary, nodes, now }: Facts): Reason | undefined {
+  const heard = nodes.flatMap(({ processes }) => processes).filter((lease) => !isLate(lease, now));
+  const heldByHeard = sum(heard.map(({ _id }) => queue.slots?.[_id]?.held ?? 0));
+  if (heldInAll(queue.slots) - heldByHeard < (summary.threads ?? 0)) return undefined;
+  return {
+    code: 'silent_node',
+    sentence: 'Its threads are held by a node that has stopped answering, until its lease ends.',
+    blocks: true,
+    fix: SEE_NODES,
   };
 }
 

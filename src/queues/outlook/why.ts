@@ -9,7 +9,7 @@ import { allow } from '../rate-limit.js';
 import { rulesOf } from '../settings.js';
 import { gatherFacts, type Facts } from './facts.js';
 import type { Fix, Reason } from './reason.js';
-import { nodesFull, noNode } from './why-nodes.js';
+import { heldBySilent, nodesFull, noNode } from './why-nodes.js';
 
 /** Few enough to be gentle on whatever the tasks talk to. */
 export const PROPOSED_THREADS = 5;
@@ -110,6 +110,7 @@ const CHECKS = [
   noNode,
   breakerTripped,
   notDue,
+  heldBySilent,
   threadsBusy,
   rateLimited,
   nodesFull,

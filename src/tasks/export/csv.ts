@@ -14,8 +14,11 @@ import {
 } from './columns.js';
 
 const MAX_PARAM_COLUMNS = 200;
-/** Rows are written in groups of about this many bytes of params. The first names the columns. */
-const GROUP_BYTES = 256 * 1024;
+/**
+ * Rows are written in groups of about this many bytes of params. The first names the columns.
+ * Small ones are garbage before the collector moves them to its old space, which keeps memory low.
+ */
+const GROUP_BYTES = { first: 256 * 1024, later: 16 * 1024 };
 /** Tells Excel that the file is UTF-8. */
 const BOM = '\ufeff';
 /** Text that a spreadsheet or a CSV reader may alter. */
@@ -66,14 +69,14 @@ function paramCells(task: Task, columns: ParamColumn[]): string[] {
 
 async function* inGroups(tasks: Items<Task>): AsyncGenerator<Task[]> {
   let group: Task[] = [];
-  let bytes = 0;
+  let room = GROUP_BYTES.first;
   for await (const task of tasks) {
     group.push(task);
-    bytes += 200 + toJson(task.params).length;
-    if (bytes < GROUP_BYTES) continue;
+    room -= 200 + toJson(task.params).length;
+    if (room > 0) continue;
     yield group;
     group = [];
-    bytes = 0;
+    room = GROUP_BYTES.later;
   }
   yield group;
 }

@@ -24,8 +24,9 @@ export const submissionSchema = submitOptions.extend({
 export async function queueNamed(context: Context, reference: unknown): Promise<Queue> {
   const isName = typeof reference === 'string' || typeof reference === 'number';
   const queue = isName ? await findQueue(context, String(reference)) : undefined;
-  if (!queue) throw new UserError('queue not found');
-  return queue;
+  if (queue) return queue;
+  const hint = isName ? `none is named "${String(reference).slice(0, 100)}"` : 'name one in queue';
+  throw new UserError('queue not found', { hint });
 }
 
 export function refuseOtherKeys(fields: Params, schema: z.ZodObject): void {

@@ -40,6 +40,8 @@ async function watchedRate(yard, count, seconds) {
 export async function* consoles(bench) {
   const seconds = bench.isQuick ? 8 : 30;
   yield withYard(bench, { database: await storedDatabase(bench, 1000) }, async (yard) => {
+    // The first stretch would include the work of starting up.
+    await watchedRate(yard, 1, seconds / 2);
     const one = ['one console', await watchedRate(yard, 1, seconds)];
     return compared(
       '50 open consoles',
