@@ -6,7 +6,8 @@ import type { QueryOptions } from './query-options.js';
 import { asUserQuery, blameQuery, isOutOfTime } from './query-safety.js';
 import { anyType, conditionOf, fieldFilter, idType, withoutBlanks } from './query-values.js';
 
-const BATCH_SIZE = 1000;
+/** A larger batch outlives the collector's young space, and a long export's memory then rises. */
+const BATCH_SIZE = 250;
 const MAX_FIELDS = 50;
 const CURSOR_NOT_FOUND = 43;
 

@@ -17,8 +17,11 @@ import { Threads, type Need } from './threads.js';
 const SHARING_MS = 250;
 const RELOAD_BROKEN_MS = 5000;
 const FOREIGN_POLL_MS = 500;
-/** With this many threads or more, one half is claimed while the other half finishes. */
-const OVERLAP_FROM = 8;
+/**
+ * With this many threads or more, one half is claimed while the other half finishes. Nodes that
+ * share a queue overlap with each other, and gain more from large claims.
+ */
+const OVERLAP_FROM = { alone: 8, sharing: 40 };
 
 /** Keeps this node's share of one queue's threads busy. */
 export class QueueRunner implements Consumer, Origin {
@@ -189,7 +192,8 @@ export class QueueRunner implements Consumer, Origin {
   /** Answers whether anything changed, so that another step should follow at once. */
   private async claim(launcher: Launcher, rules: Rules, limit: number): Promise<boolean> {
     const { queue, busy, workCount } = this;
-    const full = Math.min(limit < OVERLAP_FROM ? limit : Math.ceil(limit / 2), LARGEST_CLAIM);
+    const overlapFrom = OVERLAP_FROM[limit < rules.threads ? 'sharing' : 'alone'];
+    const full = Math.min(limit < overlapFrom ? limit : Math.ceil(limit / 2), LARGEST_CLAIM);
     const count = Math.min(limit - busy, full);
     // Threads that are about to come free are worth the wait: small claims would stay small.
     if (count < full && this.storing === busy) return false;

@@ -72,6 +72,10 @@ export async function* history(bench) {
   const database = await storedDatabase(bench, bench.many);
   const work = `Drain, ${bench.many.toLocaleString('en')} tasks stored`;
   yield againstBase(bench, work, {}, { database });
+  // The server may be used again, and other rows count on what it holds.
+  const db = bench.client.db(database);
+  const stored = await db.collection('queues').distinct('_id');
+  await db.collection('tasks').deleteMany({ queue: { $nin: stored } });
 }
 
 export async function* commands(bench) {
