@@ -11,7 +11,8 @@ const server = await joinEmbeddedServer({ dataDir, mayStart: mayStart === 'true'
 process.once('SIGINT', async () => {
   // Stands for a task that is still finishing.
   await sleep(500);
-  const client = new MongoClient(server.url);
+  // As Batchyard writes: without the journal, a kill straight afterwards could lose it.
+  const client = new MongoClient(server.url, { w: 'majority' });
   await client.db('test').collection('notes').insertOne({ _id: process.pid });
   await client.close();
   await server.leave();
