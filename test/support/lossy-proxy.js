@@ -29,6 +29,10 @@ export async function startLossyProxy(port) {
     url: `mongodb://127.0.0.1:${server.address().port}/?directConnection=true`,
     /** Resolves when the next command that matches has been carried out and its reply lost. */
     loseReplyTo: (pattern) => new Promise((resolve) => (doom = { pattern, resolve })),
+    /** Breaks every connection, as a crashed host does, before its client has had time to see. */
+    reset() {
+      for (const socket of sockets) if (!socket.destroyed) socket.resetAndDestroy();
+    },
     stop() {
       server.close();
       for (const socket of sockets) socket.destroy();

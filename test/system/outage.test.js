@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { MongoClient } from 'mongodb';
 import supertest from 'supertest';
+import { isOutage } from '../../src/database/outage.js';
 import { startStandalone } from '../support/cluster.js';
 import { newDatabase } from '../support/database.js';
 import { LAB_PLUGINS, newGate, newQueue, times } from '../support/lab.js';
@@ -51,16 +52,18 @@ test.each([
     await mongod.server.kill(signal);
     const backAt = Date.now() + 5 * LEASE_MS;
     during.open();
+    const statuses = new Set();
     while (Date.now() < backAt) {
-      const post = yard.http.post('/tasks').send({ queue: queue.name, params: { refused: 1 } });
       const replies = await Promise.all([
         yard.http.get('/queues'),
         yard.http.get('/healthz'),
-        post,
+        yard.http.post('/tasks').send({ queue: queue.name, params: { refused: 1 } }),
       ]);
-      expect(replies.map(({ status }) => status)).toEqual([503, 503, 503]);
+      for (const { status } of replies) statuses.add(status);
     }
     await revive();
+    expect(servers[0].log()).not.toContain('a request failed');
+    expect([...statuses]).toEqual([503]);
 
     // Long enough back for a wrong verdict on the node to have been given.
     const leases = yard.mongo.collection('batchyard.leases');
@@ -88,6 +91,22 @@ test('a database that holds up writes for a backup costs no lease', async () => 
   const judgedBy = new Date(Date.now() + 2 * LEASE_MS);
   await waitFor(() => leases.findOne({ expires: { $gt: judgedBy } }));
   expect(await leases.distinct('_id')).toEqual([_id]);
+});
+
+test.each([
+  ['a read', (tasks) => tasks.findOne()],
+  ['a write', (tasks) => tasks.updateOne({}, { $set: { n: 1 } })],
+  ['a bulk write', (tasks) => tasks.insertMany([{}])],
+])('%s sent to a connection that has just broken counts as an outage', async (_, command) => {
+  const own = await startLossyProxy(mongod.server.port);
+  const doomed = await MongoClient.connect(own.url, { retryReads: false });
+  const tasks = doomed.db('broken').collection('tasks');
+  await tasks.findOne();
+  own.reset();
+  const error = await command(tasks).catch((reason) => reason);
+  await doomed.close();
+  own.stop();
+  expect([error.message, isOutage(error)]).toEqual([error.message, true]);
 });
 
 test('an action whose reply is lost keeps to its limit', async () => {
