@@ -20,6 +20,10 @@ export class NotFound extends UserError {
   override readonly status = 404;
 }
 
+export class Conflict extends UserError {
+  override readonly status = 409;
+}
+
 export class TooLarge extends UserError {
   override readonly status = 413;
 }

@@ -163,6 +163,29 @@ test('a load is a batch that is known again, and can be followed and cancelled',
   expect((await queue.tasks()).map(({ status }) => status)).toEqual([-5, -5, -5, -2]);
 });
 
+test('cancelling a batch stops its load, and leaves none of its tasks queued', async () => {
+  const queue = await newQueue();
+  const rows = 200_000;
+  const sent = queue.load(numberedCsv(rows), { unique_by: 'n' }).then((reply) => reply);
+  const batches = yard.mongo.collection('batchyard.batches');
+  const batch = String((await waitFor(() => batches.findOne({ rows })))._id);
+
+  const order = { action: 'cancel', filter: JSON.stringify({ batch }) };
+  const { text } = await yard.http.get('/task-actions').query(order).accept('text/html');
+  expect(text).toContain('Cancel the whole batch?');
+  expect(text).toContain('name="limit" value=""');
+  const form = { ...order, limit: '' };
+  const { changed } = (await yard.http.post('/task-actions').type('form').send(form)).body;
+
+  const { status, body } = await sent;
+  const error = `the batch was cancelled after ${changed} of ${rows} rows`;
+  expect([status, body]).toEqual([409, { error, batch }]);
+  const statuses = await yard.mongo.collection('tasks').distinct('status', { queue: queue._id });
+  expect(statuses).toEqual([-5]);
+  const followed = await yard.http.get(`/batches/${batch}`);
+  expect(followed.body).toMatchObject({ load: 'cancelled', rows_done: changed });
+});
+
 test('a load whose process went silent is reported as interrupted', async () => {
   const queue = await newQueue();
   const { batch } = (await queue.load('silent\n1\n2\n')).body;

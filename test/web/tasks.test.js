@@ -218,7 +218,7 @@ describe('actions', () => {
     const filter = { queue: 'work' };
     await get('/task-actions')
       .send({ action: 'retry', filter })
-      .expect({ matched: 5, eligible: 4 });
+      .expect({ matched: 5, eligible: 4, stops_load: false });
     await act({ action: 'retry', filter, limit: 1 }).expect({ matched: 1, changed: 1 });
     await act({ action: 'retry', filter }).expect({ matched: 5, changed: 3 });
     await get('/tasks?queue=work&status=queued&.count=1').expect({ count: 4 });

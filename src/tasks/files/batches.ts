@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Collection, ObjectId } from 'mongodb';
 import { ageMs } from '../../common/time.js';
 import type { Context } from '../../database/context.js';
@@ -6,6 +7,9 @@ import type { FileFacts } from './file.js';
 
 /** A load that has said nothing for this long has lost its process. */
 const SILENT_MS = 30_000;
+const POLL_MS = 200;
+
+export const LOAD_STATES = ['loading', 'loaded', 'cancelled', 'interrupted'] as const;
 
 /** What is kept about a batch that came from a file. */
 export interface FileBatch {
@@ -21,19 +25,29 @@ export interface FileBatch {
   updated_at: Date;
   /** Why the load stopped early. */
   error?: string | undefined;
+  cancel_requested?: true;
 }
 
 export function batchCollection({ db }: Context): Collection<FileBatch> {
   return db.collection(`${PREFIX}batches`);
 }
 
-export function loadState(
-  context: Context,
-  batch: FileBatch,
-): 'loaded' | 'loading' | 'interrupted' {
+export function loadState(context: Context, batch: FileBatch): (typeof LOAD_STATES)[number] {
   if (batch.rows_done === batch.rows) return 'loaded';
   const isSilent = ageMs(batch.updated_at, context.clock.now()) > SILENT_MS;
-  return batch.error || isSilent ? 'interrupted' : 'loading';
+  if (!batch.error && !isSilent) return 'loading';
+  return batch.cancel_requested ? 'cancelled' : 'interrupted';
+}
+
+export async function isLoading(context: Context, _id: ObjectId): Promise<boolean> {
+  const batch = await batchCollection(context).findOne({ _id });
+  return batch !== null && loadState(context, batch) === 'loading';
+}
+
+/** Asks the process that loads a batch to stop, and waits until no more tasks can come of it. */
+export async function cancelLoad(context: Context, _id: ObjectId): Promise<void> {
+  await batchCollection(context).updateOne({ _id }, { $set: { cancel_requested: true } });
+  while (await isLoading(context, _id)) await sleep(POLL_MS);
 }
 
 /** The latest batches that were loaded from a file with the same bytes. */

@@ -1,4 +1,4 @@
-import { messageOf, UserError } from '../../common/errors.js';
+import { Conflict, messageOf, UserError } from '../../common/errors.js';
 import type { Context } from '../../database/context.js';
 import { outlastOutage } from '../../database/outage.js';
 import { pluginParameters, type Queue } from '../../queues/queue.js';
@@ -35,19 +35,22 @@ function open(context: Context, { queue, file, options }: FileRequest): Promise<
   return openFile(file, options, pluginParameters(context, queue.plugin));
 }
 
-async function report(context: Context, receipt: Receipt, error?: string): Promise<void> {
+/** Notes how far a load has got, and answers whether someone has cancelled it. */
+async function report(context: Context, receipt: Receipt, error?: string): Promise<boolean> {
   const { batch, rowsDone, duplicates } = receipt;
   const update = {
     $max: { rows_done: rowsDone, duplicates },
     $set: { updated_at: context.clock.now(), error },
   };
   try {
-    await outlastOutage(
-      () => batchCollection(context).updateOne({ _id: batch }, update),
+    const record = await outlastOutage(
+      () => batchCollection(context).findOneAndUpdate({ _id: batch }, update),
       PATIENCE_MS,
     );
+    return record?.cancel_requested === true;
   } catch (cause) {
     context.log.warn(`cannot note the progress of batch ${String(batch)}: ${messageOf(cause)}`);
+    return false;
   }
 }
 
@@ -58,7 +61,11 @@ export async function loadFile(context: Context, request: FileRequest): Promise<
   const { read_as, rows } = await open(context, request);
   const loaded_before = (await earlierLoads(context, file)).map(({ _id }) => String(_id));
   let started: Receipt | undefined;
-  const timer = setInterval(() => started && void report(context, started), REPORT_EVERY_MS);
+  const cancellation = new AbortController();
+  const follow = async (): Promise<void> => {
+    if (started && (await report(context, started))) cancellation.abort();
+  };
+  const timer = setInterval(() => void follow(), REPORT_EVERY_MS);
 
   const onChecked = async (receipt: Receipt): Promise<void> => {
     if (receipt.rows === 0) throw new UserError(NO_ROWS);
@@ -78,7 +85,12 @@ export async function loadFile(context: Context, request: FileRequest): Promise<
     request.onStarted?.(receipt);
   };
   try {
-    const receipt = await submitTasks(context, { queue, rows, onChecked, ...options });
+    const { signal } = cancellation;
+    const receipt = await submitTasks(context, { queue, rows, onChecked, signal, ...options });
+    if (receipt.rowsDone < receipt.rows) {
+      const done = `${receipt.rowsDone} of ${receipt.rows} rows`;
+      throw new Conflict(`the batch was cancelled after ${done}`, { batch: String(receipt.batch) });
+    }
     await report(context, receipt);
     return { receipt, read_as, loaded_before };
   } catch (error) {

@@ -1,5 +1,5 @@
 import { Binary, ObjectId, type Collection, type Filter } from 'mongodb';
-import { NotFound, UserError } from '../../common/errors.js';
+import { Conflict, NotFound } from '../../common/errors.js';
 import { HOUR } from '../../common/time.js';
 import { perConnection, type Context } from '../../database/context.js';
 import { PREFIX } from '../../database/database.js';
@@ -30,9 +30,7 @@ interface Piece {
   expires: Date;
 }
 
-export class LoadedAlready extends UserError {
-  override readonly status = 409;
-
+export class LoadedAlready extends Conflict {
   constructor(readonly batch: ObjectId) {
     super('that upload has been loaded already', { batch: String(batch) });
   }

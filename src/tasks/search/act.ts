@@ -1,14 +1,17 @@
+import type { ObjectId } from 'mongodb';
 import { z } from 'zod';
 import { recordChange } from '../../audit/record.js';
 import { UserError } from '../../common/errors.js';
 import { parseJson } from '../../common/json.js';
 import { integer, oneOf, removable, validate } from '../../common/validate.js';
 import type { Context } from '../../database/context.js';
+import { parseId } from '../../database/expressions.js';
 import { asUserQuery } from '../../database/query-safety.js';
 import { isBlank } from '../../database/query-values.js';
 import { allOf, countDocuments, type Query } from '../../database/query.js';
 import { ACTIONS, type Action } from '../action-writes.js';
 import { actOnTasks, type ActionResult } from '../actions.js';
+import { cancelLoad, isLoading } from '../files/batches.js';
 import { allows, IN_HAND, STATUS, STATUS_WORDS } from '../status.js';
 import { taskQuery, type Search } from './filter.js';
 
@@ -27,6 +30,8 @@ export interface Reach {
   matched: number;
   /** Those whose status allows the action. */
   eligible: number;
+  /** Whether it would also stop a file's load, which is still adding to those numbers. */
+  stops_load: boolean;
 }
 
 async function queryToActOn(context: Context, filter: Search): Promise<Query> {
@@ -47,20 +52,35 @@ function allowing(action: Action): object {
   return { $or: [{ status: { $in: listed } }, ...failures] };
 }
 
+/** The batch that is cancelled or deleted whole while its file is still loading. */
+async function loadToStop(
+  context: Context,
+  { action, filter, limit }: TaskAction,
+): Promise<ObjectId | undefined> {
+  if (action === 'retry' || limit || Object.keys(filter).length > 1) return undefined;
+  const batch = parseId(filter.batch);
+  return batch && (await isLoading(context, batch)) ? batch : undefined;
+}
+
 /** Counts what an action would touch, and changes nothing. */
-export async function reachOf(context: Context, { action, filter }: TaskAction): Promise<Reach> {
+export async function reachOf(context: Context, request: TaskAction): Promise<Reach> {
+  const { action, filter } = request;
   const query = await queryToActOn(context, filter);
   const [matched, eligible] = await Promise.all([
     countDocuments(context, query),
     countDocuments(context, { ...query, filter: allOf([query.filter, allowing(action)]) }),
   ]);
-  return { matched, eligible };
+  return { matched, eligible, stops_load: (await loadToStop(context, request)) !== undefined };
 }
 
 /** Retries, cancels or deletes what a search finds. `sent` is `{action, filter, limit}`. */
 export async function actOnSearch(context: Context, sent: unknown): Promise<ActionResult> {
-  const { action, filter: search, limit } = validate(taskAction, sent);
+  const order = validate(taskAction, sent);
+  const { action, filter: search, limit } = order;
   const { filter, hint } = await queryToActOn(context, search);
+  const loading = await loadToStop(context, order);
+  if (loading) await cancelLoad(context, loading);
+
   const request = { action, filter, hint, limit: limit ?? undefined };
   const result = await asUserQuery(() => actOnTasks(context, request));
   await recordChange(context, {

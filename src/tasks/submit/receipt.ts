@@ -20,7 +20,7 @@ export class Receipt {
   }
 
   get created(): number {
-    return this.rows - this.duplicates;
+    return this.rowsDone - this.duplicates;
   }
 
   noteDuplicate(index: number): void {
@@ -34,7 +34,7 @@ export class Receipt {
 
   /** The new tasks, each with the position of its row. */
   *inserted(): Generator<{ _id: ObjectId; index: number }> {
-    for (let index = 0; index < this.rows; index += 1) {
+    for (let index = 0; index < this.rowsDone; index += 1) {
       if (this.isDuplicate[index]) continue;
       yield { _id: this.earlierIds.get(index) ?? taskId(this.batch, index), index };
     }

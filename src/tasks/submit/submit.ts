@@ -42,6 +42,8 @@ export const submitOptions = z
 export interface Submission extends RowSource, z.output<typeof submitOptions> {
   /** Called when every row has passed, before the first is stored. It may still refuse. */
   onChecked?: (receipt: Receipt) => Promise<void>;
+  /** Leaves out the rows that have not been stored yet. */
+  signal?: AbortSignal;
 }
 
 async function insertChunk(
@@ -91,6 +93,7 @@ async function insertLoad(
         patienceMs,
       );
       receipt.rowsDone += chunk.rows.length;
+      if (submission.signal?.aborted) return;
     }
   };
   // Of rows that share a key the first must win, so those go in order.
@@ -114,7 +117,7 @@ async function notePriorities(context: Context, { _id }: Queue): Promise<void> {
 
 /** Makes one task per row. Every row is checked before the first is stored. */
 export async function submitTasks(context: Context, submission: Submission): Promise<Receipt> {
-  const { queue, rows, fromText, onChecked, ...options } = submission;
+  const { queue, rows, fromText, onChecked, signal, ...options } = submission;
   const { caller } = context;
   const load = new Load();
   try {

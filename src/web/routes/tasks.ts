@@ -66,7 +66,7 @@ export const taskRoutes: Route[] = [
     summary: 'Count the tasks that an action would change',
     input: taskAction,
     example: { ...retryFailures, filter: JSON.stringify(retryFailures.filter) },
-    reply: z.object({ matched: z.int(), eligible: z.int() }),
+    reply: z.object({ matched: z.int(), eligible: z.int(), stops_load: z.boolean() }),
     handle: confirm,
   },
   {

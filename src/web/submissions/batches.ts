@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Context } from '../../database/context.js';
 import { findQueue } from '../../queues/queue.js';
-import { loadState, type FileBatch } from '../../tasks/files/batches.js';
+import { LOAD_STATES, loadState, type FileBatch } from '../../tasks/files/batches.js';
 import { FORMATS } from '../../tasks/files/file.js';
 
 export const fileReply = z.object({
@@ -19,7 +19,7 @@ export const batchReply = z.object({
   created: z.iso.datetime(),
   file: fileReply.optional(),
   by: z.string().optional(),
-  load: z.enum(['loading', 'loaded', 'interrupted']).optional(),
+  load: z.enum(LOAD_STATES).optional(),
   rows: z.int().optional(),
   rows_done: z.int().optional(),
   duplicates: z.int().optional(),
@@ -29,7 +29,7 @@ export const batchReply = z.object({
 export type Batch = FileBatch | Pick<FileBatch, '_id' | 'queue'>;
 
 export async function presentBatch(context: Context, batch: Batch): Promise<object> {
-  const { _id, queue, sha256, updated_at, ...load } = batch as FileBatch;
+  const { _id, queue, sha256, updated_at, cancel_requested, ...load } = batch as FileBatch;
   return {
     id: String(_id),
     queue: String(queue),
