@@ -9,7 +9,7 @@ const PERL_DRIVER = "it is a setting of Perl's driver";
 const PERL_TLS = "Node's own TLS defaults apply";
 
 const REPLACEMENTS: Record<string, string> = {
-  log4perl: 'use "log": {"level": "info"}; logs go to standard output',
+  log4perl: 'use "log": {"level": "info"}; logs go to standard output. Keep it for task_runner',
   testing: "put your plugins' folder in PERL5LIB",
   default_config: 'all settings are in this file',
   pre_hook: 'pause a queue, or give it a "breaker", to hold its tasks back',

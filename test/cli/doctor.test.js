@@ -79,13 +79,14 @@ test('it reports each thing that a move would meet, and changes nothing', async 
 
   expect(code).toBe(1);
   for (const expected of [
-    `^problem A Perl node is already called ${hostname()}`,
+    `^problem A Perl node is already called ${hostname()}.* another minute`,
     '^problem task_runner cannot work: .*absent is not a program',
     '^warning .*\n  idle: threads 3 -> 0.*\n  mail: threads 40 -> 10',
     `^warning 1 task under a Perl node that has stopped.*\n  batchyard cancel ${underDead}$`,
     `^warning 1 task with no runner on this host.*\n  batchyard cancel ${lost}$`,
     '^warning .*Our::Reports',
     '^warning Perl nodes that take tasks from mail ignore timeout',
+    '^note Stopping this node ends the Perl tasks that still run after 30 s',
     '^note log4perl is not used',
     '^note The .tt templates',
     '^note .* builds indexes on 23 tasks',

@@ -52,7 +52,7 @@ test('a Disbatch file is read as it is, with a line on each key that does nothin
     notes: [
       expect.stringMatching(/^attributes\.socket_timeout_ms is not used: /),
       expect.stringMatching(/^queue_increase is not used: .*rate_limit/),
-      expect.stringMatching(/^log4perl is not used: .*"log"/),
+      expect.stringMatching(/^log4perl is not used: .*"log".*Keep it for task_runner/),
     ],
   });
 });

@@ -2,6 +2,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { extname } from 'node:path';
 import which from 'which';
 import { messageOf } from '../../common/errors.js';
+import { spanInWords } from '../../common/words.js';
 import { isPerl } from '../../config/plugins.js';
 import type { Config } from '../../config/schema.js';
 import { isPerlExtension } from '../../web/extensions/resolve.js';
@@ -11,7 +12,7 @@ import { reporter, type Finding } from './finding.js';
 const { problem, warning, note } = reporter('config');
 
 function examineTaskRunner(config: Config): Finding[] {
-  const { task_runner, file = '' } = config;
+  const { task_runner, shutdown_grace, file = '' } = config;
   const names = config.plugins.filter(isPerl).map(({ name }) => name);
   if (names.length === 0 || !config.roles.includes('node')) return [];
   if (!task_runner) {
@@ -27,7 +28,13 @@ function examineTaskRunner(config: Config): Finding[] {
     !config.mongohost && 'it needs "mongohost", to find the database',
     ['.yaml', '.yml'].includes(extname(file)) && 'it reads this config file too, and only as JSON',
   ];
-  return faults.filter(Boolean).map((fault) => problem(`task_runner cannot work: ${fault}.`));
+  const lifetime =
+    `Stopping this node ends the Perl tasks that still run after ${spanInWords(shutdown_grace)}, ` +
+    'which disbatchd would leave running. Set "shutdown_grace" above your longest task.';
+  return [
+    ...faults.filter(Boolean).map((fault) => problem(`task_runner cannot work: ${fault}.`)),
+    note(lifetime),
+  ];
 }
 
 function examineOldConsole({ views_dir }: Config): Finding[] {

@@ -15,7 +15,8 @@ export async function examineNodes(context: Context): Promise<Finding[]> {
     const clash =
       `A Perl node is already called ${ourName}. A Batchyard node of that name would share its ` +
       'maxthreads and its heartbeat, so the death of either would go unseen. ' +
-      'Stop disbatchd on this host first, or choose another name with --node.';
+      'Stop disbatchd on this host first, or choose another name with --node. ' +
+      'One that has stopped counts as running for another minute.';
     findings.push(roles.includes('node') ? problem(clash) : note(clash));
   }
   for (const { node } of perl.filter(({ draining }) => draining)) {
