@@ -41,7 +41,11 @@ function rangeArgument(text: string): Range {
 }
 
 function addNames(text: string, earlier: string[] = []): string[] {
-  return [...earlier, ...text.split(',')];
+  const names = text.split(',');
+  const unknown = names.find((name) => !CHECKS.some((check) => check === name));
+  if (unknown === undefined) return [...earlier, ...names];
+  const known = CHECKS.join(', ');
+  throw new InvalidArgumentError(`There is no check "${unknown}"; it must be one of ${known}.`);
 }
 
 function asResults(reply: unknown): Results | undefined {

@@ -2,7 +2,7 @@ import { UserError } from '../common/errors.js';
 import { isObject, parseJson, toJson } from '../common/json.js';
 import { createLog } from '../common/log.js';
 import { spanInWords } from '../common/words.js';
-import { loadConfig } from '../config/load.js';
+import { loadConfigWithoutSecrets } from '../config/load.js';
 import type { PluginConfig } from '../config/plugins.js';
 import type { Config } from '../config/schema.js';
 import { runOnce } from '../execution/run-once.js';
@@ -31,7 +31,7 @@ function pluginNamed({ plugins, file }: Config, name: string): PluginConfig {
 }
 
 export async function tryPlugin(name: string, options: TryOptions): Promise<void> {
-  const config = loadConfig(options.config);
+  const config = loadConfigWithoutSecrets(options.config, name);
   const plugin = pluginNamed(config, name);
   const given = parseJson(options.params);
   if (!isObject(given)) throw new UserError('--params must be a JSON object');

@@ -6,7 +6,10 @@ import { messageOf, UserError } from '../common/errors.js';
 import { isObject } from '../common/json.js';
 import { validate } from '../common/validate.js';
 import { configSchema, type Config } from './schema.js';
+import { dropSecrets } from './secrets.js';
 import { dropUnusedKeys } from './unused-keys.js';
+
+type Settings = Record<string, unknown>;
 
 const FILE_NAMES = ['batchyard.yaml', 'batchyard.json'];
 
@@ -19,7 +22,7 @@ function parseText(text: string): unknown {
   return parse(isJson ? bare : text, { logLevel: 'error', uniqueKeys: !isJson });
 }
 
-function readSettings(file: string): Record<string, unknown> {
+function readSettings(file: string): Settings {
   let settings: unknown;
   try {
     settings = parseText(readFileSync(file, 'utf8')) ?? {};
@@ -33,18 +36,27 @@ function readSettings(file: string): Record<string, unknown> {
 }
 
 /** Checks settings and fills in the defaults. A null value counts as absent. */
-export function parseConfig(settings: Record<string, unknown>, directory: string): Config {
+export function parseConfig(settings: Settings, directory: string): Config {
   const given = pickBy(settings, (value) => value != null);
   const { ours, notes } = dropUnusedKeys(given);
   const config = validate(configSchema(directory), ours, 'the config');
   return { ...config, directory, notes };
 }
 
-/** Reads `path`, or else a batchyard.yaml or .json in the working folder. `overrides` win. */
-export function loadConfig(path?: string, overrides: Record<string, unknown> = {}): Config {
+function load(path: string | undefined, adjust: (settings: Settings) => Settings): Config {
   const found = path ?? FILE_NAMES.find((name) => existsSync(name));
-  if (found === undefined) return parseConfig(overrides, process.cwd());
+  if (found === undefined) return parseConfig(adjust({}), process.cwd());
   const file = resolve(found);
+  return { ...parseConfig(adjust(readSettings(file)), dirname(file)), file };
+}
+
+/** Reads `path`, or else a batchyard.yaml or .json in the working folder. `overrides` win. */
+export function loadConfig(path?: string, overrides: Settings = {}): Config {
   const given = pickBy(overrides, (value) => value !== undefined);
-  return { ...parseConfig({ ...readSettings(file), ...given }, dirname(file)), file };
+  return load(path, (settings) => ({ ...settings, ...given }));
+}
+
+/** For a command that is run without the server's secrets. Only `plugin` gets its `env`. */
+export function loadConfigWithoutSecrets(path?: string, plugin?: string): Config {
+  return load(path, (settings) => dropSecrets(settings, plugin));
 }

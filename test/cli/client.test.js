@@ -170,7 +170,9 @@ test.each([
   [['create-tasks', 'idle', '[{'], 'is not valid JSON'],
   [['cancel'], 'filter must not be empty'],
   [['cancel', 'queue=', 'status=queued'], "the filter's queue is empty"],
-  [['import', 'idle', 'absent.csv'], 'absent.csv'],
+  [['tasks', 'name=Ada'], "for a task's param, write params.name"],
+  [['import', 'idle', 'absent.csv'], 'cannot read absent.csv: no such file or directory'],
+  [['import', 'idle', '.'], 'cannot read .: illegal operation on a directory'],
   [['export', 'nope', '-o', 'rows.csv'], 'queue not found: nope'],
   [['wait', 'nope'], 'no queue nope'],
   [['logs', '0'.repeat(24)], 'no task with id'],
@@ -178,6 +180,15 @@ test.each([
   const { code, stdout, stderr } = await run(args);
   expect({ code, stdout }).toEqual({ code: 1, stdout: '' });
   expect(stderr.split('\n')).toEqual([expect.stringContaining(message), '']);
+});
+
+test("--config finds the server without the server's secrets", async () => {
+  const users = [{ name: 'ops', role: 'operator', password: { env: 'YARD_TEST_UNSET' } }];
+  const settings = { port: new URL(yard.url).port, base_path: '/batch', users };
+  writeFileSync(join(folder, 'server.json'), JSON.stringify(settings));
+  const env = { BATCHYARD_URL: undefined };
+  const { code, stdout } = await run(['plugins', '--config', 'server.json'], { env });
+  expect({ code, stdout }).toEqual({ code: 0, stdout: expect.stringContaining('gated') });
 });
 
 test('a server that is not there is named, and its password is not', async () => {
@@ -200,6 +211,14 @@ test('credentials come from the environment, and options win over it', async () 
   expect(right).toMatchObject({ code: 0, stdout: 'demo\n' });
   expect(wrong).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining('wrong name or password'),
+    stderr: expect.stringContaining('wrong name or password: give --username'),
   });
+});
+
+test('a server that takes only tokens is not said to want a password', async () => {
+  const guarded = await startYard({ ...yard.database, jwt: { secret: 's'.repeat(32) } });
+  const { code, stderr } = await run(['plugins', '--url', guarded.url]).finally(() =>
+    guarded.stop(),
+  );
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining('give --token') });
 });

@@ -24,6 +24,27 @@ test('a failure is reported with its cause', async () => {
   expect((await run('try', 'helo')).stderr).toMatch(/no plugin helo.*has hello, checksum, demo/);
 });
 
+test('only the secrets of the plugin that is tried are needed', async () => {
+  const unset = { env: 'YARD_TEST_UNSET' };
+  const settings = {
+    mongohost: unset,
+    auth: { batchyard: unset },
+    attributes: { password: unset },
+    users: [{ name: 'ops', role: 'operator', password: unset }],
+    jwt: { secret: unset },
+    plugins: [
+      { name: 'tell', command: ['printenv', 'TOKEN'], env: { TOKEN: { env: 'YARD_TEST_SET' } } },
+      { name: 'other', command: ['true'], env: { TOKEN: unset } },
+    ],
+  };
+  writeFileSync(join(cwd, 'secrets.json'), JSON.stringify(settings));
+  const env = { YARD_TEST_SET: 'sesame' };
+  const tryOne = (name) => runCli(['try', name, '--config', 'secrets.json'], { cwd, env });
+
+  expect(await tryOne('tell')).toMatchObject({ code: 0, stdout: 'sesame\n' });
+  expect((await tryOne('other')).stderr).toMatch(/plugins\[1\].env.TOKEN .*UNSET is not set/);
+});
+
 test('Ctrl-C ends the task that is being tried', async () => {
   const params = '{"print": "begun", "sleep": 600000}';
   const { child, output, ended } = startCli(['try', 'demo', '--params', params], { cwd });
@@ -42,6 +63,14 @@ test('init overwrites nothing, and a plugin that does not load says why', async 
 
 test('a misspelt command gets the nearest one', async () => {
   expect((await run('queus')).stderr).toContain('Did you mean queues?');
+});
+
+test('check names a check that does not exist, without asking a server', async () => {
+  const { code, stdout } = await run('check', '--check', 'disk,wiat');
+  expect(code).toBe(3);
+  expect(stdout).toMatch(
+    /^BATCHYARD UNKNOWN - .*There is no check "wiat"; it must be one of .*wait/,
+  );
 });
 
 test.each(['check', 'queues'])('%s does not wait for the code of the server', async (command) => {

@@ -14,8 +14,8 @@ export type Action<Options> = (
 
 /** Disbatch's client takes its trust in certificates from the config file, and so do we. */
 async function settingsInConfig(file: string): Promise<ServerSettings> {
-  const { loadConfig } = await import('../../config/load.js');
-  const { port, base_path, tls, attributes } = loadConfig(file);
+  const { loadConfigWithoutSecrets } = await import('../../config/load.js');
+  const { port, base_path, tls, attributes } = loadConfigWithoutSecrets(file);
   const ssl = typeof attributes.ssl === 'object' ? attributes.ssl : undefined;
   return {
     url: `${tls ? 'https://localhost' : 'http://127.0.0.1'}:${port}${base_path}`,

@@ -117,6 +117,19 @@ function authorizationFor(settings: ServerSettings, url: URL): string | undefine
   return `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
 }
 
+/** A field that cannot be searched is most often a param without its prefix. */
+function paramsHint(refused: unknown): string | undefined {
+  if (!Array.isArray(refused)) return undefined;
+  const bare = refused.map(String).find((field) => !field.startsWith('params.'));
+  return bare && `for a task's param, write params.${bare}`;
+}
+
+function signInHint({ headers }: IncomingMessage): string {
+  return headers['www-authenticate']?.startsWith('Bearer')
+    ? 'give --token, or BATCHYARD_TOKEN'
+    : 'give --username and --password, or BATCHYARD_USERNAME and BATCHYARD_PASSWORD';
+}
+
 async function refusal(response: IncomingMessage, status: number): Promise<UserError> {
   const said = await text(response)
     .then((body) => ({ ...(JSON.parse(body) as Record<string, unknown>) }))
@@ -127,9 +140,8 @@ async function refusal(response: IncomingMessage, status: number): Promise<UserE
     // Disbatch's wording of a name that is taken says less than our hint.
     !('MongoDB::DuplicateKeyError' in said) && error,
     said.param ?? said.plugin ?? said.invalid_params,
-    said.hint ?? response.headers.location,
-    status === 401 &&
-      'give --username and --password, or BATCHYARD_USERNAME and BATCHYARD_PASSWORD',
+    said.hint ?? paramsHint(said.invalid_params) ?? response.headers.location,
+    status === 401 && signInHint(response),
   ];
   const message = parts.filter(Boolean).map(String).join(': ');
   return new (PASSING_STATUSES.includes(status) ? Unavailable : UserError)(message, said);

@@ -2,8 +2,9 @@ import { createReadStream } from 'node:fs';
 import { basename, extname } from 'node:path';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
+import { getSystemErrorMap } from 'node:util';
 import { Option, type Command } from 'commander';
-import { UserError } from '../../common/errors.js';
+import { messageOf, UserError } from '../../common/errors.js';
 import { printable, printJson, say, taskCount } from '../terminal.js';
 import { namesJsonLines, readJson, readJsonObject, readPairs } from './arguments.js';
 import { addClientCommand, examples, type Action } from './command.js';
@@ -79,6 +80,16 @@ const createTasks: Action<SubmitOptions> = async (server, [queue = '', given = '
   return create(server, queue, { ...submitFields(options), ...source, queue }, options.json);
 };
 
+async function* readFile(file: string): AsyncGenerator<Buffer> {
+  try {
+    yield* createReadStream(file);
+  } catch (error) {
+    const { errno = 0 } = error as NodeJS.ErrnoException;
+    const reason = getSystemErrorMap().get(errno)?.[1] ?? messageOf(error);
+    throw new UserError(`cannot read ${file}: ${reason}`);
+  }
+}
+
 const importFile: Action<ImportOptions> = async (server, [queue = '', file = ''], options) => {
   if (!options.format && extname(file).toLowerCase() === '.json') {
     throw new UserError('for a JSON list use create-tasks QUEUE - <FILE; or give --format jsonl');
@@ -95,7 +106,9 @@ const importFile: Action<ImportOptions> = async (server, [queue = '', file = '']
   });
 
   // Made on demand, so that an error in opening it has someone to hear it.
-  const body = new Upload(type, () => (file === '-' ? process.stdin : createReadStream(file)));
+  const body = new Upload(type, () =>
+    file === '-' ? process.stdin : Readable.from(readFile(file)),
+  );
   const receipt = await server.json<Receipt>('POST', `/tasks?${String(query)}`, body);
   const { batch, created, duplicates } = receipt;
   if (options.json) return printJson({ batch, created, duplicates });
