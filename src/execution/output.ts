@@ -41,11 +41,14 @@ export class Output {
   append(bytes: Buffer): void {
     const room = MAX_OUTPUT_BYTES - this.length;
     if (room < 0 || this.isCut) return;
-    this.isCut = true;
-    // A copy, as a small piece would otherwise keep the whole of a pipe's buffer alive.
-    this.spool.append(bytes.length < END_BYTES ? Buffer.from(bytes) : bytes.subarray(0, room));
-    if (bytes.length > room) this.spool.append(CUT_NOTE);
-    this.isCut = false;
+    try {
+      // A copy, as a small piece would otherwise keep the whole of a pipe's buffer alive.
+      this.spool.append(bytes.length < END_BYTES ? Buffer.from(bytes) : bytes.subarray(0, room));
+      if (bytes.length > room) this.spool.append(CUT_NOTE);
+    } catch (error) {
+      this.isCut = true;
+      throw error;
+    }
   }
 
   /** The last few lines. */

@@ -126,6 +126,9 @@ test('a run that its schedule has retried is not retried again, however long ago
   const [first, second] = (await runsOf(id)).map(({ task }) => new ObjectId(task.$oid));
   await scheduleCollection(yard.context).updateOne({ _id: id }, { $set: { 'state.recent': [] } });
 
+  const order = { action: 'retry', filter: JSON.stringify({ schedule: id }) };
+  const reach = await yard.http.get('/task-actions').query(order);
+  expect(reach.body).toMatchObject({ matched: 2, eligible: 1 });
   expect((await act('retry', first)).changed).toBe(0);
   expect((await act('retry', second)).changed).toBe(1);
 });

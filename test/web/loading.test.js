@@ -146,6 +146,13 @@ test.each([
   expect(await to.params()).toEqual(await from.params());
 });
 
+test('a download is named after its queue and status', async () => {
+  const { _id } = await newQueue();
+  await yard.http.post(`/queues/${_id}`).send({ name: 'mail/"eu" 2' }).expect(200);
+  const { headers } = await yard.http.get(`/tasks?queue=${_id}&status=failed&.format=csv`);
+  expect(headers['content-disposition']).toMatch(/filename="?tasks-mail-eu-2-failed\.csv/);
+});
+
 test('a load is a batch that is known again, and can be followed and cancelled', async () => {
   const queue = await newQueue();
   const query = { unique_by: 'n', filename: 'n.csv', priority: 3, run_at: 32503680000 };

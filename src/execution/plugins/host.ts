@@ -49,6 +49,8 @@ export class Host {
   private isAnswering = true;
   private pinging?: NodeJS.Timeout;
   private awaitingStart?: NodeJS.Timeout | undefined;
+  /** Whether it has said anything since `awaitingStart` last ran out. */
+  private wasHeard = false;
   /** Why the process ended, where we know more than its exit code says. */
   private cause?: string | undefined;
 
@@ -104,9 +106,11 @@ export class Host {
   /** A job that has not started has no timeout, so nothing else would free it. */
   private endIfFrozen(): void {
     const entries = [...this.entries.values()];
-    if (entries.length === 0) this.awaitingStart = undefined;
-    else if (entries.some(({ hasStarted }) => hasStarted)) this.awaitingStart?.refresh();
+    const started = entries.filter(({ hasStarted }) => hasStarted).length;
+    if (started === entries.length) this.awaitingStart = undefined;
+    else if (started > 0 || this.wasHeard) this.awaitingStart?.refresh();
     else this.kill('stopped answering');
+    this.wasHeard = false;
   }
 
   private abort(number: number, reason: string): void {
@@ -146,6 +150,7 @@ export class Host {
   }
 
   private receive({ type, number, payload }: Frame): void {
+    this.wasHeard = true;
     const entry = this.entries.get(number);
     switch (type) {
       case 'ready':
@@ -158,8 +163,6 @@ export class Host {
       case 'spoilt':
         return this.spoil(entry, deserialize(payload) as Ending);
       case 'started':
-        clearTimeout(this.awaitingStart);
-        this.awaitingStart = undefined;
         if (entry) entry.hasStarted = true;
         return entry?.observer.started();
       case 'spawned':

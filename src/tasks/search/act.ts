@@ -9,6 +9,7 @@ import { parseId } from '../../database/expressions.js';
 import { asUserQuery } from '../../database/query-safety.js';
 import { isBlank } from '../../database/query-values.js';
 import { allOf, countDocuments, type Query } from '../../database/query.js';
+import { NOT_RETRIED } from '../../schedules/retry.js';
 import { ACTIONS, type Action } from '../action-writes.js';
 import { actOnTasks, type ActionResult } from '../actions.js';
 import { cancelLoad, isLoading } from '../files/batches.js';
@@ -49,7 +50,8 @@ function allowing(action: Action): object {
   if (action === 'delete') return { status: { $nin: IN_HAND } };
   const listed = STATUS_WORDS.map((word) => STATUS[word]).filter((code) => allows(action, code));
   const failures = allows(action, STATUS.failed) ? [{ status: { $gt: STATUS.failed } }] : [];
-  return { $or: [{ status: { $in: listed } }, ...failures] };
+  const inStatus = { $or: [{ status: { $in: listed } }, ...failures] };
+  return action === 'retry' ? { ...inStatus, ...NOT_RETRIED } : inStatus;
 }
 
 /** The batch that is cancelled or deleted whole while its file is still loading. */

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { oneOf, validate } from '../../common/validate.js';
 import { dotOptions } from '../../database/query-options.js';
 import { withoutBlanks } from '../../database/query-values.js';
+import { findQueue } from '../../queues/queue.js';
 import { MEDIA_TYPES, WRITERS, type Format } from '../../tasks/export/formats.js';
 import { taskJson } from '../../tasks/present-json.js';
 import { FIELD_MEANINGS } from '../../tasks/search/fields.js';
@@ -10,6 +11,7 @@ import { searchReply } from '../query.js';
 import type { Call, Reply } from '../route.js';
 import { listPage } from './list.js';
 
+const MAX_NAME = 60;
 const FORMATS = Object.keys(MEDIA_TYPES) as Format[];
 const format = oneOf(FORMATS).optional();
 
@@ -34,11 +36,21 @@ function acceptedFormat({ req }: Call): Format {
   return FORMATS.find((name) => MEDIA_TYPES[name] === type) ?? 'json';
 }
 
+/** Such as `tasks-mail-failed`, so that one night's downloads can be told apart. */
+async function downloadName({ context, params }: Call): Promise<string> {
+  const { queue, status, cause } = params;
+  const name = typeof queue === 'string' ? (await findQueue(context, queue))?.name : undefined;
+  const parts = ['tasks', name, cause ? 'failed' : status, cause].flat();
+  const words = parts.join(' ').match(/[\p{L}\p{N}]+/gu) ?? [];
+  return [...words.join('-')].slice(0, MAX_NAME).join('');
+}
+
 /** The tasks themselves: JSON, an export, or for a browser their documents on a page. */
-function documentsReply(call: Call): Promise<Reply> {
+async function documentsReply(call: Call): Promise<Reply> {
   const { context, params } = call;
   const named = validate(format, call.options['.format'] || undefined, '.format');
   const chosen = named ?? acceptedFormat(call);
+  const filename = named && `${await downloadName(call)}.${named}`;
   return searchReply(named ? { ...call, wantsPage: false } : call, {
     title: 'Disbatch Tasks Query',
     indexes: () => searchableIndexes(context),
@@ -47,7 +59,7 @@ function documentsReply(call: Call): Promise<Reply> {
     content: (query, options) => ({
       type: `${MEDIA_TYPES[chosen]}; charset=utf-8`,
       body: WRITERS[chosen](context, query, options),
-      filename: named && `tasks.${named}`,
+      filename,
     }),
   });
 }

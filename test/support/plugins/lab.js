@@ -27,7 +27,8 @@ async function act(task) {
   }
   if (params.needs && !existsSync(params.needs)) return { status: 2, ...params.otherwise };
   if (task.attempt <= params.failures) throw new Error(`attempt ${task.attempt} failed`);
-  return params.echo ? { output: { params, env: { ...process.env } } } : params.result;
+  if (!params.echo) return params.result;
+  return { output: { params, env: { ...process.env }, pid: process.pid } };
 }
 
 export default async function lab(task) {
