@@ -35,6 +35,11 @@ export function taskId(batch: ObjectId, index: number): ObjectId {
   return withRow(batch, index + 1);
 }
 
+/** A task's place in its batch, counted from 1. */
+export function rowOf(task: ObjectId): number {
+  return Buffer.from(task.id).readUIntBE(ROW_OFFSET, 3);
+}
+
 export function batchOf(task: ObjectId): ObjectId {
   return withRow(task, 0);
 }

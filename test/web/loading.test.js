@@ -170,6 +170,24 @@ test('a load is a batch that is known again, and can be followed and cancelled',
   expect((await queue.tasks()).map(({ status }) => status)).toEqual([-5, -5, -5, -2]);
 });
 
+test('a batch that is most of its queue is counted apart from the rest', async () => {
+  const queue = await newQueue();
+  const act = (filter, limit) =>
+    yard.http.post('/task-actions').send({ action: 'cancel', filter, limit }).expect(200);
+  await queue.load(numberedCsv(3), { run_at: 32503680000 }).expect(200);
+  const { batch } = (await queue.load(numberedCsv(5000), { '.terse': 1 }).expect(200)).body;
+  const later = (await queue.load(numberedCsv(7)).expect(200)).body.batch;
+  await act({ batch }, 10);
+  await act({ batch: later }, 2);
+
+  const { body } = await yard.http.get(`/batches/${batch}`).expect(200);
+  expect(body).toMatchObject({ total: 5000, counts: { queued: 4990, waiting: 0, cancelled: 10 } });
+  const reach = await yard.http
+    .get('/task-actions')
+    .query({ action: 'cancel', filter: JSON.stringify({ queue: queue.name }) });
+  expect(reach.body).toMatchObject({ matched: 5010, eligible: 4998 });
+});
+
 test('cancelling a batch stops its load, and leaves none of its tasks queued', async () => {
   const queue = await newQueue();
   const rows = 200_000;

@@ -8,13 +8,12 @@ import type { Context } from '../../database/context.js';
 import { parseId } from '../../database/expressions.js';
 import { asUserQuery } from '../../database/query-safety.js';
 import { isBlank } from '../../database/query-values.js';
-import { allOf, countDocuments, type Query } from '../../database/query.js';
-import { NOT_RETRIED } from '../../schedules/retry.js';
-import { ACTIONS, type Action } from '../action-writes.js';
+import type { Query } from '../../database/query.js';
+import { ACTIONS } from '../action-writes.js';
 import { actOnTasks, type ActionResult } from '../actions.js';
 import { cancelLoad, isLoading } from '../files/batches.js';
-import { allows, IN_HAND, STATUS, STATUS_WORDS } from '../status.js';
 import { taskQuery, type Search } from './filter.js';
+import { countReach, type Reach } from './reach.js';
 
 export const taskAction = z.strictObject({
   action: oneOf(ACTIONS),
@@ -27,14 +26,6 @@ export const taskAction = z.strictObject({
 
 export type TaskAction = z.output<typeof taskAction>;
 
-export interface Reach {
-  matched: number;
-  /** Those whose status allows the action. */
-  eligible: number;
-  /** Whether it would also stop a file's load, which is still adding to those numbers. */
-  stops_load: boolean;
-}
-
 async function queryToActOn(context: Context, filter: Search): Promise<Query> {
   const names = Object.keys(filter);
   if (names.length === 0) {
@@ -44,14 +35,6 @@ async function queryToActOn(context: Context, filter: Search): Promise<Query> {
   const blank = names.find((name) => isBlank(filter[name]));
   if (blank !== undefined) throw new UserError(`the filter's ${blank.slice(0, 100)} is empty`);
   return taskQuery(context, filter);
-}
-
-function allowing(action: Action): object {
-  if (action === 'delete') return { status: { $nin: IN_HAND } };
-  const listed = STATUS_WORDS.map((word) => STATUS[word]).filter((code) => allows(action, code));
-  const failures = allows(action, STATUS.failed) ? [{ status: { $gt: STATUS.failed } }] : [];
-  const inStatus = { $or: [{ status: { $in: listed } }, ...failures] };
-  return action === 'retry' ? { ...inStatus, ...NOT_RETRIED } : inStatus;
 }
 
 /** The batch that is cancelled or deleted whole while its file is still loading. */
@@ -64,15 +47,14 @@ async function loadToStop(
   return batch && (await isLoading(context, batch)) ? batch : undefined;
 }
 
-/** Counts what an action would touch, and changes nothing. */
-export async function reachOf(context: Context, request: TaskAction): Promise<Reach> {
-  const { action, filter } = request;
-  const query = await queryToActOn(context, filter);
-  const [matched, eligible] = await Promise.all([
-    countDocuments(context, query),
-    countDocuments(context, { ...query, filter: allOf([query.filter, allowing(action)]) }),
-  ]);
-  return { matched, eligible, stops_load: (await loadToStop(context, request)) !== undefined };
+/** Says what an action would touch, and changes nothing. */
+export async function reachOf(
+  context: Context,
+  order: TaskAction,
+): Promise<Reach & { stops_load: boolean }> {
+  const query = await queryToActOn(context, order.filter);
+  const reach = await countReach(context, order.action, order.filter, query);
+  return { ...reach, stops_load: (await loadToStop(context, order)) !== undefined };
 }
 
 /** Retries, cancels or deletes what a search finds. `sent` is `{action, filter, limit}`. */
