@@ -145,7 +145,7 @@ describe('options', () => {
     ['jsonl', 'application/x-ndjson'],
   ])('an export as %s loads again with the same params', async (format, type) => {
     const file = await get(`/tasks?queue=mail&.format=${format}`).responseType('blob');
-    expect(file.headers['content-disposition']).toContain(`tasks.${format}`);
+    expect(file.headers['content-disposition']).toContain(`tasks-mail.${format}`);
     await seedQueue(yard, format, []);
     await yard.http.post(`/tasks?queue=${format}`).type(type).send(file.body).expect(200);
 
