@@ -11,13 +11,8 @@ import { pathFrom } from './values.js';
 export const ROLES = ['web', 'node', 'balancer', 'scheduler'] as const;
 export type Role = (typeof ROLES)[number];
 
-/** An entry that its own part of the program checks, with the schema that the API uses. */
-const entry = z.record(z.string(), z.unknown());
-
-// That schema would take this likely mistake for a misspelling of "zone".
-const scheduleEntry = entry.refine((schedule) => !('cron' in schedule), {
-  error: 'has "cron", which belongs in a trigger: "triggers": [{"cron": "0 0 2 * * ?"}]',
-});
+/** Entries that their own part of the program checks, with the schema that the API uses. */
+const entries = z.array(z.record(z.string(), z.unknown())).default([]);
 
 const processKeys = {
   host: z.string().min(1).default('127.0.0.1'),
@@ -59,8 +54,8 @@ export function configSchema(directory: string) {
     plugins: pluginsSchema(directory),
     task_runner: path.optional(),
     quiet: flag.default(false),
-    queues: z.array(entry).default([]),
-    schedules: z.array(scheduleEntry).default([]),
+    queues: entries,
+    schedules: entries,
     index_params: z.boolean().default(true),
     query_timeout: duration.refine((ms) => ms > 0, { error: 'must not be 0' }).prefault('30s'),
     web_extensions: z.record(z.string(), z.unknown()).default({}),

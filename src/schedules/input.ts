@@ -49,22 +49,31 @@ export const timingInput = z.object({
     .default([]),
 });
 
+/** This likely mistake would otherwise be taken for a misspelling of "zone". */
+function strayCron(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code !== 'unrecognized_keys' || !issue.keys.includes('cron')) return undefined;
+  return 'has "cron", which belongs in a trigger: "triggers": [{"cron": "0 0 2 * * ?"}]';
+}
+
 /** A schedule as the API, the library and the config file take it. */
-export const scheduleInput = z.strictObject({
-  key: z.string().trim().min(1, { error: 'must not be empty' }).max(230),
-  queue: z.string().min(1, { error: "must be a queue's name or id" }),
-  description: removable(z.string().max(1024)).optional(),
-  ...timingInput.shape,
-  params: jsonObject.default({}),
-  data: removable(jsonObject).optional(),
-  retention_days: removable(
-    integer('must be a number of days, or -1 for ever', -1, 36_500),
-  ).optional(),
-  active: flag.default(true),
-  reactivate_on_start: flag.default(false),
-  max_retries: count.default(3),
-  retry_delay: removable(retryDelay).default(null),
-});
+export const scheduleInput = z.strictObject(
+  {
+    key: z.string().trim().min(1, { error: 'must not be empty' }).max(230),
+    queue: z.string().min(1, { error: "must be a queue's name or id" }),
+    description: removable(z.string().max(1024)).optional(),
+    ...timingInput.shape,
+    params: jsonObject.default({}),
+    data: removable(jsonObject).optional(),
+    retention_days: removable(
+      integer('must be a number of days, or -1 for ever', -1, 36_500),
+    ).optional(),
+    active: flag.default(true),
+    reactivate_on_start: flag.default(false),
+    max_retries: count.default(3),
+    retry_delay: removable(retryDelay).default(null),
+  },
+  { error: strayCron },
+);
 
 export type ScheduleInput = z.input<typeof scheduleInput>;
 

@@ -24,10 +24,6 @@ test.each([
     { mongohost: { env: 'YARD_TEST_UNSET' } },
     'the environment variable YARD_TEST_UNSET is not set',
   ],
-  [
-    { schedules: [{ key: 'a', queue: 'b', cron: '0 0 2 * * ?' }] },
-    'schedules[0] has "cron", which belongs in a trigger',
-  ],
   [{ lease: 30 }, 'lease must be a duration such as 30s'],
 ])('%j is refused', (settings, message) => {
   expect(() => parse(settings)).toThrow(message);

@@ -219,6 +219,7 @@ test.each([
   [{ triggers: [{ cron: '0 0 * * ?' }] }, 'triggers[0].cron is not a valid cron expression'],
   [{ triggers: [{ period: '1h', zone: 'Mars/Base' }] }, 'triggers[0].zone must be a time zone'],
   [{ triggers: [{ start: '2030-01-01T00:00:00' }] }, 'triggers[0].start'],
+  [{ cron: '0 2 * * *' }, 'has "cron", which belongs in a trigger'],
   [{ max_retrys: 1 }, 'did you mean "max_retries"'],
 ])('refuses %j', async (fields, error) => {
   const reply = await post('/schedules', { key: 'k', queue: 'work', triggers: YEARLY, ...fields });

@@ -52,6 +52,30 @@ test("Perl tasks run through task_runner, and a runner's death is recorded", asy
   ]);
 });
 
+test('the tasks of a Perl plugin that does not load are left until it does', async () => {
+  const lib = join(folder, 'lib');
+  mkdirSync(join(lib, 'Mail'), { recursive: true });
+  writeFileSync(join(lib, 'Disbatch.pm'), '1;');
+  const standIn = fileURLToPath(new URL('stand-in-runner.js', import.meta.url));
+  const task_runner = join(folder, 'task_runner');
+  const script = `#!/usr/bin/env perl\nuse lib '${lib}';\nexec '${standIn}', @ARGV;`;
+  writeFileSync(task_runner, script, { mode: 0o755 });
+  const http = await serve({ ...newDatabase(mongo.url), task_runner });
+  await http.post('/queues').send({ name: 'mail', plugin: 'Mail::Move', threads: 2 }).expect(200);
+  await http
+    .post('/tasks')
+    .send({ queue: 'mail', params: { n: 1 } })
+    .expect(200);
+
+  const queue = async () => (await http.get('/queues/mail')).body;
+  await eventually(async () => {
+    expect((await queue()).why.sentence).toContain("Can't locate Mail/Move.pm");
+  });
+  expect(await queue()).toMatchObject({ queued: 1, failed: 0 });
+  writeFileSync(join(lib, 'Mail/Move.pm'), '1;');
+  await eventually(async () => expect(await queue()).toMatchObject({ succeeded: 1 }));
+});
+
 test("the old console's files do not hide ours", async () => {
   for (const file of ['htdocs/index.html', 'htdocs/js/queues.js', 'views/index.tt']) {
     mkdirSync(join(folder, file, '..'), { recursive: true });

@@ -8,6 +8,7 @@ import type { Command, Ending } from '../host/protocol.js';
 import type { Watchdog } from '../processes/watchdog.js';
 import { fillArguments } from './arguments.js';
 import { Host, type Observer, type RunningJob } from './host.js';
+import { checkPerlPlugin } from './perl-check.js';
 
 export interface Launch {
   id: string;
@@ -25,6 +26,7 @@ export class Launcher {
   private readonly shared = new Map<boolean, Host>();
   private readonly hosts = new Set<Host>();
   private firstLoad?: Promise<void> | undefined;
+  private perlCheck?: Promise<void> | undefined;
 
   constructor(
     readonly plugin: PluginConfig,
@@ -36,7 +38,7 @@ export class Launcher {
   /** Whether the plugin loads. Asking first keeps a broken one from failing a whole queue. */
   async prepare(isRerunnable: boolean): Promise<boolean> {
     try {
-      if (isPerl(this.plugin)) await access(this.config.task_runner ?? '', constants.X_OK);
+      if (isPerl(this.plugin)) await this.checkRunner();
       if (this.plugin.isolate) await (this.firstLoad ??= this.tryLoading());
       else await this.sharedHost(isRerunnable).ready;
       this.error = undefined;
@@ -61,6 +63,7 @@ export class Launcher {
   reload(): void {
     for (const host of this.hosts) host.retire();
     this.firstLoad = undefined;
+    this.perlCheck = undefined;
   }
 
   /** Waits for the tasks that are still running. */
@@ -89,6 +92,16 @@ export class Launcher {
     if (gfs) argv.push('--gfs', gfs === 'auto' ? gfs : '1');
     if (quiet) argv.push('--quiet');
     return { argv, stdin: '' };
+  }
+
+  private async checkRunner(): Promise<void> {
+    const { task_runner = '' } = this.config;
+    await access(task_runner, constants.X_OK);
+    this.perlCheck ??= checkPerlPlugin(task_runner, this.plugin).catch((error: unknown) => {
+      this.perlCheck = undefined;
+      throw error;
+    });
+    await this.perlCheck;
   }
 
   private async tryLoading(): Promise<void> {
