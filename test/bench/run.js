@@ -17,10 +17,10 @@ if (!existsSync(new URL('node_modules', import.meta.url))) {
 const { drain, narrow, nodes, queues, history, commands } = await import('./rows/drain.js');
 const { latency, loads, posts } = await import('./rows/submit.js');
 const { status, search, others } = await import('./rows/size.js');
-const { consoles, idle, memory, schedules } = await import('./rows/resources.js');
+const { consoles, idle, memory, upload, schedules } = await import('./rows/resources.js');
 const ROWS = {
   ...{ drain, narrow, nodes, queues, commands, latency, loads, posts },
-  ...{ status, search, others, consoles, idle, memory, history, schedules },
+  ...{ status, search, others, consoles, idle, memory, upload, history, schedules },
 };
 
 const unknown = positionals.find((name) => !Object.hasOwn(ROWS, name));

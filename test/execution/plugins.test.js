@@ -43,7 +43,11 @@ describe('a module', () => {
     ],
     [
       { failures: 1 },
-      { status: 2, error: 'attempt 1 failed', stderr: expect.stringContaining('lab.js') },
+      {
+        status: 2,
+        error: 'attempt 1 failed',
+        stderr: expect.stringMatching(/^Error: .*(\n +at .*lab\.js.*)+\n$/),
+      },
     ],
     [{ result: { status: 0 } }, { status: 2, error: expect.stringContaining('status 0') }],
     [{ result: 'yes' }, { status: 2, error: expect.stringContaining('must return an object') }],

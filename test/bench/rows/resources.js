@@ -120,6 +120,19 @@ export async function* memory(bench) {
   yield absolute(`.full on ${bytes / 2 ** 20} MB of output`, 'MB over idle', full, atMost(100));
 }
 
+export async function* upload(bench) {
+  const row = (_, n) => `user${n}@example.com,${n % 5000},region-${n % 7}`;
+  const csv = ['mailbox,quota,region', ...Array.from({ length: bench.many }, row)].join('\n');
+  const [growth] = await withYard(bench, {}, async (yard) => {
+    const { name } = await createQueue(yard);
+    return growthMb([yard.servers[0].pid], async () => {
+      await yard.send(`/tasks?queue=${name}&.terse=1`, 'text/csv', csv);
+      assert.equal(await yard.tasks.estimatedDocumentCount(), bench.many);
+    });
+  });
+  yield absolute(`CSV load of ${bench.many.toLocaleString('en')} rows`, 'MB over idle', growth);
+}
+
 export async function* schedules(bench) {
   const stored = bench.isQuick ? 1000 : 10_000;
   const result = await measureSchedules({
