@@ -18,6 +18,12 @@ export class Database {
   readonly mongo: Db;
   /** False while a large `tasks` is being indexed, when naming an index in a query would fail. */
   hasTaskIndexes = false;
+  /**
+   * Set while a large `tasks` gets its first index by queue. Work that can wait should, since each
+   * search would read every task and slow the build.
+   */
+  queueIndexBuild?: Promise<void> | undefined;
+  isClosed = false;
   private readonly collections = new Map<string, Collection>();
   private readonly closers: (() => Promise<void>)[] = [];
 
@@ -41,6 +47,7 @@ export class Database {
 
   async close(): Promise<void> {
     await Promise.allSettled(this.closers.map((closer) => closer()));
+    this.isClosed = true;
     await this.client.close();
   }
 }

@@ -6,7 +6,7 @@ import { Clock } from './clock.js';
 import type { Context } from './context.js';
 import { Database } from './database.js';
 import { joinEmbeddedServer } from './embedded/server.js';
-import { prepareLayout } from './layout.js';
+import { prepareLayout } from './prepare.js';
 import { checkFormat, checkPrivileges, checkServerVersion, recordFormat } from './requirements.js';
 import { Signals } from './signals.js';
 

@@ -69,7 +69,7 @@ export function startReaping(context: Context): Duty {
     if (knownLeases.some((id) => !ids.includes(id))) sweepAt = 0;
     knownLeases = ids;
 
-    if (heard >= sweepAt) {
+    if (heard >= sweepAt && !context.db.queueIndexBuild) {
       await sweep(context);
       await cancelStranded(context);
       sweepAt = heard + SWEEP_EVERY_MS;

@@ -27,6 +27,7 @@ async function writeStamp(context: Context): Promise<string> {
 export function startRecounting(context: Context): Duty {
   let exactAt: string | undefined;
   return new Duty('recounting', context.log, async () => {
+    if (context.db.queueIndexBuild) return LOOK_EVERY_MS;
     const stamp = await writeStamp(context);
     if (stamp === exactAt) return LOOK_EVERY_MS;
     if (!(await takeTurn(context, TURN, LONGEST_TURN_MS))) return LOOK_EVERY_MS;

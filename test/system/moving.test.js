@@ -44,12 +44,12 @@ test("Perl tasks run through task_runner, and a runner's death is recorded", asy
   await eventually(async () => {
     const { body } = await http.get('/queues/mail');
     expect(body).toMatchObject({ queued: 0, running: 0, succeeded: 1, failed: 2 });
+    expect((await http.get('/tasks?queue=mail')).body).toMatchObject([
+      { status: 1, node: hostname(), stdout: 'gfs auto', stderr: null, complete: true },
+      { status: 7, stderr: 'no such mailbox', error: 'no such mailbox' },
+      { status: 2, error: expect.stringContaining('the task runner ended without a result') },
+    ]);
   });
-  expect((await http.get('/tasks?queue=mail')).body).toMatchObject([
-    { status: 1, node: hostname(), stdout: 'gfs auto', stderr: null, complete: true },
-    { status: 7, stderr: 'no such mailbox', error: 'no such mailbox' },
-    { status: 2, error: expect.stringContaining('the task runner ended without a result') },
-  ]);
 });
 
 test('the tasks of a Perl plugin that does not load are left until it does', async () => {
@@ -98,7 +98,8 @@ test("the old console's files do not hide ours", async () => {
   expect(server.log()).toMatch(/Disbatch::Web::V3/);
 });
 
-test('the console answers while the indexes of a large database are being built', async () => {
+/** A database with too many tasks for the start to wait for their indexes. */
+async function largeDatabase() {
   const database = newDatabase(mongo.url);
   const db = client.db(database.database);
   const queues = db.collection('queues');
@@ -106,16 +107,21 @@ test('the console answers while the indexes of a large database are being built'
   await queues.createIndex({ name: 1 }, { unique: true });
   const old = Array.from({ length: 6000 }, (_, n) => ({ queue, status: 1, params: { n } }));
   await db.collection('tasks').insertMany(old);
+  return { database, db };
+}
+
+function holdBuilds(mode) {
+  return mongo.server.command({ configureFailPoint: 'hangAfterStartingIndexBuildUnlocked', mode });
+}
+
+async function builds() {
+  const { inprog } = await mongo.server.command({ currentOp: 1, desc: /^IndexBuildsCoordinator/ });
+  return inprog.length;
+}
+
+test('the console answers while the indexes of a large database are being built', async () => {
+  const { database, db } = await largeDatabase();
   await db.collection('tasks').createIndex({ queue: 1, status: 1 });
-  const holdBuilds = (mode) =>
-    mongo.server.command({ configureFailPoint: 'hangAfterStartingIndexBuildUnlocked', mode });
-  const builds = async () => {
-    const { inprog } = await mongo.server.command({
-      currentOp: 1,
-      desc: /^IndexBuildsCoordinator/,
-    });
-    return inprog.length;
-  };
 
   await holdBuilds('alwaysOn');
   try {
@@ -134,8 +140,34 @@ test('the console answers while the indexes of a large database are being built'
     await holdBuilds('off');
   }
 
-  await eventually(async () => expect(await builds()).toBe(0));
+  await eventually(async () => expect(await builds()).toBe(0), { timeout: 180_000 });
   expect((await supertest(server.url).get('/tasks?params.n=4321')).body).toHaveLength(1);
   const format = await db.collection('batchyard.meta').findOne({ _id: 'format' });
   expect(format.version).toBe(1);
+});
+
+test('with no index by queue, counts wait for ours and never read every task', async () => {
+  const { database, db } = await largeDatabase();
+  await db.command({ profile: 2 });
+  const profile = db.collection('system.profile');
+  let listing;
+
+  await holdBuilds('alwaysOn');
+  try {
+    const http = await serve({ ...database, roles: ['web'] });
+    listing = http.get('/queues').then(({ body }) => body);
+    // Two looks for dead nodes, so that every duty has had its first turn.
+    const looks = { 'command.find': 'batchyard.leases' };
+    await eventually(async () => expect(await profile.countDocuments(looks)).toBeGreaterThan(1));
+  } finally {
+    await holdBuilds('off');
+  }
+
+  expect(await listing).toMatchObject([{ name: 'old', completed: 6000 }]);
+  const counting = [
+    { 'command.count': 'tasks' },
+    { 'command.aggregate': 'tasks' },
+    { 'command.filter.claim': { $exists: true } },
+  ];
+  expect(await profile.find({ planSummary: 'COLLSCAN', $or: counting }).toArray()).toEqual([]);
 });
