@@ -8,20 +8,26 @@ import { listQueues } from './summary.js';
 
 const SAMPLE_EVERY_MS = 20_000;
 
+async function sampleBacklog(context: Context): Promise<void> {
+  const activity = activityCollection(context);
+  // Read back rather than remembered, since another process may have taken the last sample.
+  const hadBacklog = await activity.distinct('queue', { span: 'total', backlog: { $gt: 0 } });
+  const backlogs = new Map(hadBacklog.map((queue) => [String(queue), 0]));
+  for (const { id, queued } of await listQueues(context)) {
+    if (queued > 0) backlogs.set(id, queued);
+  }
+  const now = context.clock.now();
+  const writes = [...backlogs].flatMap(([id, backlog]) =>
+    activityWrites(new ObjectId(id), now, { $set: { backlog } }),
+  );
+  if (writes.length > 0) await activity.bulkWrite(writes, UNJOURNALED);
+}
+
 /** Notes each queue's backlog in its roll-ups. A span without a sample had none. */
 export function startSamplingBacklog(context: Context): Duty {
-  let hadBacklog = new Set<string>();
   return new Duty('sampling the backlog', context.log, async () => {
-    if (!(await takeTurn(context, 'backlog', SAMPLE_EVERY_MS - 1000))) return SAMPLE_EVERY_MS;
-    const queues = await listQueues(context);
-    const now = context.clock.now();
-    const writes = queues
-      .filter(({ id, queued }) => queued > 0 || hadBacklog.has(id))
-      .flatMap(({ id, queued }) =>
-        activityWrites(new ObjectId(id), now, { $set: { backlog: queued } }),
-      );
-    if (writes.length > 0) await activityCollection(context).bulkWrite(writes, UNJOURNALED);
-    hadBacklog = new Set(queues.filter(({ queued }) => queued > 0).map(({ id }) => id));
+    if (context.db.queueIndexBuild) return SAMPLE_EVERY_MS;
+    if (await takeTurn(context, 'backlog', SAMPLE_EVERY_MS - 1000)) await sampleBacklog(context);
     return SAMPLE_EVERY_MS;
   });
 }

@@ -46,7 +46,13 @@ async function noteFailures(
   await queues.updateOne({ _id }, { $inc: { 'breaker_state.failures': count } }, UNJOURNALED);
   const now = context.clock.now();
   const { modifiedCount } = await queues.updateOne(
-    { _id, 'breaker_state.failures': { $gte: breaker.failures }, 'breaker_state.tripped_at': null },
+    {
+      _id,
+      // The setting may have been taken away since `queue` was read.
+      breaker: { $ne: null },
+      'breaker_state.failures': { $gte: breaker.failures },
+      'breaker_state.tripped_at': null,
+    },
     {
       $set: {
         'breaker_state.tripped_at': now,

@@ -1,4 +1,5 @@
 import { ObjectId } from 'mongodb';
+import { z } from 'zod';
 import { recordChange } from '../audit/record.js';
 import { pickBy } from '../common/collections.js';
 import { messageOf, UserError } from '../common/errors.js';
@@ -87,11 +88,12 @@ export async function updateQueue(
 
 /** Creates the config's `queues` that are missing. One that exists is the operator's to change. */
 export async function createConfiguredQueues(context: Context): Promise<void> {
-  for (const [index, input] of context.config.queues.entries()) {
-    const { name } = validate(queueSettings, input, `queues[${index}]`);
+  const { queues } = validate(z.object({ queues: z.array(queueSettings) }), context.config);
+  for (const [index, settings] of queues.entries()) {
+    const { name } = settings;
     if (name && (await queueCollection(context).findOne({ name }))) continue;
     try {
-      await createQueue(context, input);
+      await createQueue(context, settings);
     } catch (error) {
       if (error instanceof NameTaken) continue;
       if (!(error instanceof UserError)) throw error;

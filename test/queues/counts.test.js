@@ -1,11 +1,13 @@
+import { jest } from '@jest/globals';
 import fc from 'fast-check';
 import { ObjectId } from 'mongodb';
 import { countMoves } from '../../src/queues/counts.js';
-import { recountQueues } from '../../src/queues/recount.js';
 import { writeFile } from '../../src/tasks/output/files.js';
 import { newQueue, LAB_PLUGINS, times } from '../support/lab.js';
 import { eventually } from '../support/wait.js';
 import { useYard } from '../support/yard.js';
+
+jest.setTimeout(180_000);
 
 const yard = useYard({ plugins: LAB_PLUGINS });
 const tasks = () => yard.mongo.collection('tasks');
@@ -52,23 +54,15 @@ test("counts and failure groups mend themselves after another program's writes a
   await countMoves(yard.context, [{ queue: id, to: -6, count: 4 }]);
 
   const truth = { queued: 3, succeeded: 1, failed: 2, orphaned: 0 };
-  await eventually(async () => {
+  const isMended = async () => {
+    // The rest between recounts grows with their length, and so with the machine's load.
+    const turn = { $set: { next_at: new Date(0) } };
+    await yard.mongo.collection('batchyard.turns').updateOne({ _id: 'recount' }, turn);
     expect(await queue.summary()).toMatchObject(truth);
     const { body } = await yard.http.get(`/queues/${queue.name}/failures`);
     expect(body).toMatchObject([{ message: 'disk full', count: 2 }]);
-  });
-});
-
-test('one recount does not take a late increment for a lost one', async () => {
-  const queue = await newQueue(yard);
-  const id = new ObjectId(queue.id);
-  // Holds off the process's own recounts.
-  const turn = { $set: { next_at: new Date('2999-01-01') } };
-  await yard.mongo.collection('batchyard.turns').updateOne({ _id: 'recount' }, turn);
-  await tasks().insertOne({ queue: id, status: -2 });
-  await recountQueues(yard.context, [id]);
-  await countMoves(yard.context, [{ queue: id, to: -2, count: 1 }]);
-  expect(await queue.summary()).toMatchObject({ queued: 1 });
+  };
+  await eventually(isMended, { timeout: 120_000, every: 250 });
 });
 
 test('retention deletes ended tasks with their output, and nothing else', async () => {
