@@ -79,14 +79,20 @@ const instantError = {
   error: 'must be a time with an offset, such as 2030-01-31T22:00:00Z, or epoch seconds',
 };
 
-/** An instant with its offset, or seconds since 1970. */
+/** Fewer digits are more likely a year or a date, such as 20300131. */
+const EPOCH_TEXT = /^\d{9,}(\.\d+)?$/;
+
+/** An instant with its offset, or seconds since 1970, which forms and query strings send as digits. */
 export const instant = z
-  .union(
-    [
-      z.date(),
-      z.iso.datetime({ offset: true, ...instantError }),
-      z.number().min(0, instantError).max(1e11, instantError),
-    ],
-    instantError,
+  .preprocess(
+    (value) => (typeof value === 'string' && EPOCH_TEXT.test(value) ? Number(value) : value),
+    z.union(
+      [
+        z.date(),
+        z.iso.datetime({ offset: true, ...instantError }),
+        z.number().min(0, instantError).max(1e11, instantError),
+      ],
+      instantError,
+    ),
   )
   .transform((value) => new Date(typeof value === 'number' ? value * 1000 : value));

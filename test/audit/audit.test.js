@@ -52,6 +52,8 @@ test('is searched and paged', async () => {
   const [newest] = await entries({ subject: 'mail', limit: 1 });
   expect(await actions({ before: newest.id, limit: 1 })).toEqual(['task.submit']);
   expect(await actions({ since: newest.at })).toEqual(['queue.update']);
+  expect(await actions({ since: Math.ceil(Date.parse(newest.at) / 1000) + 1 })).toEqual([]);
+  await get({ since: '20300131' }).expect(400);
   expect(await actions({ action: 'queue' })).toEqual(['queue.update', 'queue.create']);
   expect(await actions({ action: 'task' })).toEqual(['task.submit']);
   expect(await actions({ user: 'viewer' })).toEqual([]);
