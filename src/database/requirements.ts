@@ -20,6 +20,7 @@ const ACTIONS = [
   'createIndex',
   'listCollections',
   'listIndexes',
+  'collStats',
   'dbStats',
 ];
 
