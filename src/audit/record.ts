@@ -1,12 +1,13 @@
 import type { BulkWriteOptions, Collection } from 'mongodb';
 import { Batcher } from '../common/batcher.js';
 import { messageOf } from '../common/errors.js';
+import { clip } from '../common/text.js';
 import { perConnection, type Actor, type Context } from '../database/context.js';
 import { UNJOURNALED } from '../database/database.js';
 import { isDuplicate, outlastOutage } from '../database/outage.js';
 import { newBatchId } from '../tasks/ids.js';
+import { bounded } from './bounded.js';
 import { mergeBursts } from './bursts.js';
-import { clip, clipText } from './clip.js';
 import {
   auditCollection,
   SUBMISSION,
@@ -35,12 +36,9 @@ function inserter(
 const writers = perConnection((context) => {
   const changes = new Batcher(inserter(auditCollection(context)));
   const insertSubmissions = inserter(submissionCollection(context), UNJOURNALED);
-  const submissions = new Batcher(
-    (entries: AuditEntry[]) => insertSubmissions(mergeBursts(entries)),
-    {
-      delayMs: SUBMISSIONS_EVERY_MS,
-    },
-  );
+  const insertMerged = (entries: AuditEntry[]): Promise<void> =>
+    insertSubmissions(mergeBursts(entries));
+  const submissions = new Batcher(insertMerged, { delayMs: SUBMISSIONS_EVERY_MS });
   context.db.beforeClose(() => submissions.flush());
   return { changes, submissions };
 });
@@ -64,8 +62,8 @@ export async function recordChange(context: Context, change: Change): Promise<vo
   recorded.add(actor);
   const { action } = change;
   const at = clock.now();
-  const subject = clipText(change.subject, MAX_SUBJECT);
-  const values = { before: clip(change.before), after: clip(change.after) };
+  const subject = clip(change.subject, MAX_SUBJECT);
+  const values = { before: bounded(change.before), after: bounded(change.after) };
   const entry = { _id: newBatchId(at), at, actor, action, subject, ...values };
   const report = (error: unknown): void =>
     log.error({ action, subject, actor }, `the audit misses a change: ${messageOf(error)}`);

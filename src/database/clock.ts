@@ -1,4 +1,5 @@
 import type { Db } from 'mongodb';
+import { within } from '../common/deadline.js';
 import { Duty, type Running } from '../common/duty.js';
 import { messageOf } from '../common/errors.js';
 import type { Log } from '../common/log.js';
@@ -30,13 +31,8 @@ export class Clock implements Running {
   }
 
   /** Why the database does not answer within `withinMs`, or undefined if it does. */
-  async trouble(withinMs: number): Promise<string | undefined> {
-    let timer: NodeJS.Timeout | undefined;
-    const silence = new Promise<string>((resolve) => {
-      timer = setTimeout(resolve, withinMs, `no answer in ${withinMs / 1000} s`);
-    });
-    const answer = this.sync().then(() => undefined, messageOf);
-    return Promise.race([answer, silence]).finally(() => clearTimeout(timer));
+  trouble(withinMs: number): Promise<string | undefined> {
+    return within(withinMs, this.sync()).then(() => undefined, messageOf);
   }
 
   private sync(): Promise<void> {

@@ -11,8 +11,9 @@ import {
   LATEST_MS,
   noCounts,
   startCounts,
+  type Counts,
+  type StoredCounts,
 } from './counts.js';
-import type { Counts, StoredCounts } from './counts.js';
 import { recountCauses } from './recount-causes.js';
 
 /** How long a counter's increment may trail the write that it counts. */

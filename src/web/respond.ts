@@ -37,13 +37,8 @@ export async function respond(call: Call, reply: Reply): Promise<void> {
     if (reply.notice) leaveNotice(call, reply.notice);
     return res.redirect(303, req.baseUrl + reply.redirect);
   }
-  const {
-    status = 200,
-    headers = {},
-    content,
-    json,
-    pretty,
-  } = wantsPage ? asPage(call, reply) : reply;
+  const chosen = wantsPage ? asPage(call, reply) : reply;
+  const { status = 200, headers = {}, content, json, pretty } = chosen;
   res.status(status).set(headers);
   if (content) return sendContent(res, content);
   return sendContent(res, {

@@ -20,13 +20,12 @@ const PROPOSAL = {
 
 export const queueQuery = z.object({ range: rangeSchema });
 
-export async function queueList(call: Call): Promise<Reply> {
-  const { context, wantsPage } = call;
+export async function queueList({ context, wantsPage }: Call): Promise<Reply> {
   const [queues, sparks] = await Promise.all([
     reportQueues(context),
     wantsPage && readSparks(context),
   ]);
-  const data = { queues, sparks, plugins: pluginNames(call.context) };
+  const data = { queues, sparks, plugins: pluginNames(context) };
   return { json: queues, view: 'queues/index', data };
 }
 
@@ -35,10 +34,9 @@ export function newQueuePage(call: Call): Reply {
   return { view: 'queues/new', data: { queue, plugins: pluginNames(call.context) } };
 }
 
-export async function settingsPage(call: Call): Promise<Reply> {
-  const { context, path } = call;
+export async function settingsPage({ context, path }: Call): Promise<Reply> {
   const queue = await reportQueue(context, await getQueue(context, path.queue ?? ''));
-  const plugins = [...new Set([...pluginNames(call.context), queue.plugin])];
+  const plugins = [...new Set([...pluginNames(context), queue.plugin])];
   return { view: 'queues/settings', data: { queue, plugins } };
 }
 

@@ -1,4 +1,5 @@
 import { toJson } from '../../common/json.js';
+import { JSON_TYPE } from '../media-types.js';
 import type { Route } from '../route.js';
 import { query, shell } from '../templates/text.js';
 import { takesBody, takesFile } from './document.js';
@@ -10,7 +11,7 @@ function bodyOptions(route: Route): string[] {
   const header = (type: string): string => `-H ${shell(`Content-Type: ${type}`)}`;
   if (takesFile(route)) return [header(consumes[0] ?? ''), '--data-binary @FILE'];
   if (!takesBody(route) || !example) return [];
-  const type = consumes.find((each) => each.endsWith('+json')) ?? 'application/json';
+  const type = consumes.find((each) => each.endsWith('+json')) ?? JSON_TYPE;
   return [header(type), `-d ${shell(toJson(example))}`];
 }
 

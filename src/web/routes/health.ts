@@ -2,6 +2,8 @@ import { z } from 'zod';
 import { Unavailable } from '../../common/errors.js';
 import type { Route } from '../route.js';
 
+const PING_WITHIN_MS = 1400;
+
 export const healthRoutes: Route[] = [
   {
     method: 'GET',
@@ -11,7 +13,8 @@ export const healthRoutes: Route[] = [
     reply: z.object({ status: z.literal('OK') }),
     async handle({ context }) {
       // Strangers may ask, so the cause, which names hosts, stays out of the reply.
-      if (await context.clock.trouble(1400)) throw new Unavailable('the database is unavailable');
+      const trouble = await context.clock.trouble(PING_WITHIN_MS);
+      if (trouble) throw new Unavailable('the database is unavailable');
       return { json: { status: 'OK' } };
     },
   },

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { groupBy } from '../../common/collections.js';
 import { isRequired, type PluginConfig } from '../../config/plugins.js';
+import { pluginNames } from '../../queues/queue.js';
 import type { Call, Reply, Route } from '../route.js';
 
 /** Its command line and environment may hold secrets, so they stay out. */
@@ -51,10 +52,10 @@ export const infoRoutes: Route[] = [
     path: '/plugins',
     summary: 'List the plugins that a queue may use',
     reply: z.array(z.string()),
-    handle: ({ context: { config } }) => ({
-      json: config.plugins.map(({ name }) => name),
+    handle: ({ context }) => ({
+      json: pluginNames(context),
       view: 'info/plugins',
-      data: { plugins: config.plugins.map(describePlugin) },
+      data: { plugins: context.config.plugins.map(describePlugin) },
     }),
   },
 ];

@@ -1,5 +1,5 @@
 import { isObject } from '../common/json.js';
-import { wellFormed } from '../common/text.js';
+import { clip } from '../common/text.js';
 
 const MAX_TEXT = 2000;
 const MAX_CHARACTERS = 32_000;
@@ -8,20 +8,15 @@ const MAX_DEPTH = 20;
 const VALUE_COST = 16;
 const CUT = '…';
 
-export function clipText(text: string, length = MAX_TEXT): string {
-  if (text.length <= length) return text;
-  return wellFormed(text.slice(0, length)) + CUT;
-}
-
 /** A copy of bounded size that BSON can hold. Keys stay above their values, for redaction. */
-export function clip(whole: unknown): unknown {
+export function bounded(whole: unknown): unknown {
   let room = MAX_CHARACTERS;
 
   function visit(value: unknown, depth: number): unknown {
     room -= VALUE_COST;
     if (typeof value === 'string') {
       room -= Math.min(value.length, MAX_TEXT);
-      return clipText(value);
+      return clip(value, MAX_TEXT);
     }
     if (!Array.isArray(value) && !isObject(value)) return value;
     if (depth >= MAX_DEPTH) return CUT;
