@@ -15,6 +15,7 @@ import { createLog } from '../../src/common/log.js';
 import { layoutOf } from '../../src/database/embedded/layout.js';
 import { rotateIfLarge } from '../../src/database/embedded/log-file.js';
 import { joinEmbeddedServer } from '../../src/database/embedded/server.js';
+import { waitFor } from '../support/wait.js';
 
 const log = createLog({ level: 'silent', format: 'json' });
 const { MONGOD_BIN = '' } = process.env;
@@ -47,6 +48,9 @@ test("a mongod that cannot start is reported in mongod's own words", async () =>
   await expect(joinEmbeddedServer({ dataDir, mayStart: true, log })).rejects.toThrow(
     /exited with code 100: Cannot start: No space left\. Its log is .*mongod\.log/,
   );
+  // The keeper's last act is to remove this folder.
+  const { socketDir } = await layoutOf(dataDir);
+  await waitFor(() => !existsSync(socketDir));
 });
 
 test('a data folder that is a file is refused by name', async () => {

@@ -1,10 +1,12 @@
 import { ObjectId } from 'mongodb';
 import { activityCollection, activityWrites } from '../../src/queues/activity.js';
 import { whyWaiting } from '../../src/queues/outlook/why.js';
+import { eventually } from '../support/wait.js';
 import { useYard } from '../support/yard.js';
 
 const HOUR = 3_600_000;
-const yard = useYard();
+// How full this machine's disk is must not become a concern.
+const yard = useYard({ checks: { disk: { warning: null, critical: null } } });
 
 const json = async (path) => (await yard.http.get(path).accept('json').expect(200)).body;
 const page = async (path) => (await yard.http.get(path).accept('html').expect(200)).text;
@@ -20,11 +22,14 @@ async function newQueue(name, settings = {}, tasks = 0) {
 test('an empty overview teaches the first step, and is JSON only when asked', async () => {
   const { text } = await yard.http.get('/').expect('Content-Type', /html/);
   expect(text).toMatch(/No queues yet[^]*curl http:\S+\/queues/);
-  expect(await json('/')).toMatchObject({
-    concerns: [{ level: 'warning', sentence: 'No Disbatch nodes found.' }],
-    totals: { queued: 0 },
-    queues: [],
-  });
+  // A check that passes its deadline is a concern too.
+  await eventually(async () =>
+    expect(await json('/')).toMatchObject({
+      concerns: [{ level: 'warning', sentence: 'No Disbatch nodes found.' }],
+      totals: { queued: 0 },
+      queues: [],
+    }),
+  );
 });
 
 test('a queue with work and no threads says so, and its fix works', async () => {

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
+import { jest } from '@jest/globals';
 import express from 'express';
 import { MongoNetworkError } from 'mongodb';
 import nunjucks from 'nunjucks';
@@ -150,6 +151,10 @@ describe('streams', () => {
 });
 
 describe('live fragments', () => {
+  // Time stands still, so that none expires however slow the machine is.
+  beforeEach(() => jest.spyOn(performance, 'now').mockReturnValue(1));
+  afterEach(() => jest.restoreAllMocks());
+
   test("are shared among one user's consoles until something changes", async () => {
     let count = 0;
     const handle = () => ({ view: 'thing', data: { count: ++count } });

@@ -1,11 +1,15 @@
 import { exec } from 'node:child_process';
 import { promisify } from 'node:util';
+import { jest } from '@jest/globals';
 import Ajv from 'ajv/dist/2020.js';
 import addFormats from 'ajv-formats';
 import supertest from 'supertest';
 import { SECRET, seed } from '../support/seed.js';
 import { OPERATOR, users, VIEWER } from '../support/users.js';
 import { useYard } from '../support/yard.js';
+
+// Some of these tests make hundreds of requests.
+jest.setTimeout(240_000);
 
 const yard = useYard({
   users,
