@@ -16,6 +16,20 @@ export function isObject(value: unknown): value is Record<string, unknown> {
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
+function significantDigits(text: string): string {
+  return /[1-9](\d*[1-9])?/.exec(text.replace(/[eE].*|\./g, ''))?.[0] ?? '';
+}
+
+function fitsDouble(text: string): boolean {
+  const digits = significantDigits(text);
+  if (digits.length > DOUBLE_DIGITS) return false;
+  if (isSafeNumber(text, { approx: true })) return true;
+  // That test refuses all beyond 2^53, and C's way of writing 0.3, which is 0.29999999999999999.
+  const number = Number(text);
+  const spellings = [String(number), number.toPrecision(digits.length || 1)];
+  return spellings.map(significantDigits).includes(digits);
+}
+
 /** The number that `text` spells: a bigint where a double would round it. */
 export function parseNumber(text: string): number | bigint {
   const number = Number(text);
@@ -26,9 +40,7 @@ export function parseNumber(text: string): number | bigint {
       `the integer ${text.slice(0, 40)} does not fit in 64 bits; send it as text`,
     );
   }
-  const digits = text.replace(/[eE].*|[-.]/g, '').replace(/^0+/, '');
-  const isLost = /[1-9]/.test(digits.slice(DOUBLE_DIGITS));
-  if (isLost || !isSafeNumber(text, { approx: true })) {
+  if (!fitsDouble(text)) {
     throw new UserError(`the number ${text.slice(0, 40)} does not fit a double; send it as text`);
   }
   return number;

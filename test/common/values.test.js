@@ -24,6 +24,18 @@ test('JSON comes back as it was sent, 64-bit integers included', () => {
   });
 });
 
+test('any double is taken, in its shortest form or with 17 digits', () => {
+  forAll(fc.double({ noNaN: true, noDefaultInfinity: true }), (double) => {
+    const text = `[${double.toExponential()},${double.toExponential(16)}]`;
+    expect(parseJson(text)).toEqual([double + 0, double + 0]);
+  });
+});
+
+test.each(['1e400', '1e-400', '9007199254740993.0', '0.1000000000000000055'])(
+  '%s is refused, since a double would round it',
+  (text) => expect(() => parseJson(text)).toThrow('does not fit a double'),
+);
+
 test('a spool gives back any stretch, in memory or on disk', () => {
   forAll(fc.array(fc.uint8Array()), fc.nat(40), fc.nat(), fc.nat(), (pieces, limit, a, b) => {
     const spool = new Spool(limit);
