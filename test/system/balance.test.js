@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -13,6 +13,7 @@ const settings = {
   plugins: [{ name: 'sleep', module }],
   queues: NAMES.map((name) => ({ name, plugin: 'sleep', threads: 50 })),
   balance: { enabled: true },
+  shutdown_grace: '2s',
 };
 const yard = useYard(settings);
 const folder = mkdtempSync(join(tmpdir(), 'batchyard-balance-'));
@@ -25,10 +26,12 @@ async function start(role, more) {
   return server;
 }
 
-function submit(queue, count) {
+/** With a `gate`, the tasks do not end until that file exists. */
+function submit(queue, count, gate) {
   const params = Array.from({ length: count }, (_, n) => ({
     file,
     queue,
+    gate,
     ms: 500 + (n % 7) * 150,
   }));
   return yard.http.post('/tasks').send({ queue, params }).expect(200);
@@ -40,7 +43,10 @@ async function queues(field) {
 }
 
 const reaches = (field, expected) =>
-  eventually(async () => expect(await queues(field)).toMatchObject(expected));
+  eventually(async () => expect(await queues(field)).toMatchObject(expected), {
+    timeout: 120_000,
+    every: 200,
+  });
 
 /** The most tasks that ran at once, by the plugin's own record. */
 function peak() {
@@ -64,15 +70,18 @@ test('three balancers, frozen in turn, fill the budget on two nodes and never pa
   await Promise.all(['one', 'two'].map((node) => start('node', { node })));
   await reaches('threads', { low: 0, peer: 0, high: 0 });
 
-  await Promise.all([submit('low', 400), submit('peer', 400)]);
+  // More than the budget can finish within the test's time limit.
+  await Promise.all([submit('low', 1500), submit('peer', 1500)]);
   const state = yard.mongo.collection('batchyard.balancer');
   for (const [index, frozen] of balancers.entries()) {
     await reaches('threads', { low: 3, peer: 3 });
     const { round } = await state.findOne();
     // The freeze comes as threads start to move, so it may be in the middle of a round.
     const moving = waitFor(async () => (await state.findOne()).round > round, { every: 1 });
-    await Promise.all([submit('high', 30), moving.then(() => frozen.signal('SIGSTOP'))]);
-    await reaches('threads', { high: BUDGET });
+    const gate = join(folder, `gate-${index}`);
+    await Promise.all([submit('high', 30, gate), moving.then(() => frozen.signal('SIGSTOP'))]);
+    await reaches('running', { high: BUDGET });
+    writeFileSync(gate, '');
     frozen.signal('SIGCONT');
     await reaches('succeeded', { high: 30 * (index + 1) });
   }

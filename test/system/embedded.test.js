@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { jest } from '@jest/globals';
 import { MongoClient } from 'mongodb';
 import { packageFile } from '../../src/common/package-files.js';
+import { waitFor } from '../support/wait.js';
 
 jest.setTimeout(240_000);
 
@@ -23,7 +23,8 @@ beforeEach(() => {
 afterEach(async () => {
   for (const child of children) child.kill('SIGKILL');
   await until(() => !fs.existsSync(join(dataDir, 'mongod.pid')));
-  fs.rmSync(folder, { recursive: true });
+  // The keeper may still be removing its own files.
+  fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
 });
 
 /** In a process group of its own, as a shell would start it. */
@@ -56,10 +57,18 @@ async function withNotes(url, use) {
 const write = (url, _id) => withNotes(url, (notes) => notes.insertOne({ _id }));
 const read = (url) => withNotes(url, (notes) => notes.distinct('_id'));
 
-function statusOf(pid) {
-  return fs.existsSync(`/proc/${pid}`) ? fs.readFileSync(`/proc/${pid}/status`, 'utf8') : '';
+/** What is in /proc may go between one look and the next. */
+function unlessGone(read) {
+  try {
+    return read();
+  } catch (error) {
+    if (!['ENOENT', 'ESRCH'].includes(error.code)) throw error;
+    return '';
+  }
 }
 
+const readProc = (path) => unlessGone(() => fs.readFileSync(`/proc/${path}`, 'utf8'));
+const statusOf = (pid) => readProc(`${pid}/status`);
 const isAlive = (pid) => /^State:\s+[^Z\s]/m.test(statusOf(pid));
 
 function serverPids() {
@@ -67,18 +76,20 @@ function serverPids() {
   return { mongod, keeper: Number(/PPid:\s+(\d+)/.exec(statusOf(mongod))[1]) };
 }
 
-function unixSocketsOf(pid) {
-  const known = fs.readFileSync('/proc/net/unix', 'utf8');
-  const sockets = fs
+const INODE_COLUMNS = { unix: 6, tcp: 9, tcp6: 9 };
+
+/** The sockets of a process that the kernel lists under `protocol`. */
+function socketsOf(pid, protocol) {
+  const rows = readProc(`net/${protocol}`).trim().split('\n').slice(1);
+  const listed = rows.map((row) => row.trim().split(/\s+/)[INODE_COLUMNS[protocol]]);
+  return fs
     .readdirSync(`/proc/${pid}/fd`)
-    .map((fd) => /^socket:\[(\d+)\]/.exec(fs.readlinkSync(`/proc/${pid}/fd/${fd}`))?.[1])
-    .filter(Boolean);
-  return { all: sockets, unix: sockets.filter((inode) => known.includes(` ${inode}`)) };
+    .map((fd) => unlessGone(() => fs.readlinkSync(`/proc/${pid}/fd/${fd}`)))
+    .map((target) => /^socket:\[(\d+)\]/.exec(target)?.[1])
+    .filter((inode) => inode && listed.includes(inode));
 }
 
-async function until(check) {
-  while (!check()) await sleep(50);
-}
+const until = (check) => waitFor(check, { timeout: 180_000 });
 
 test('Ctrl-C lets results be written, leaves nothing, and the data lasts', async () => {
   dataDir = join(folder, 'A long name, with spaces and é '.repeat(5), 'data');
@@ -87,9 +98,8 @@ test('Ctrl-C lets results be written, leaves nothing, and the data lasts', async
 
   const socket = decodeURIComponent(first.url.replace('mongodb://', ''));
   expect(fs.statSync(dirname(socket)).mode & 0o777).toBe(0o700);
-  const { all, unix } = unixSocketsOf(mongod);
-  expect(unix).not.toEqual([]);
-  expect(all).toEqual(unix);
+  expect(socketsOf(mongod, 'unix')).not.toEqual([]);
+  expect([...socketsOf(mongod, 'tcp'), ...socketsOf(mongod, 'tcp6')]).toEqual([]);
 
   expect(await pressCtrlC(first)).toBe(0);
   expect(isAlive(mongod)).toBe(false);

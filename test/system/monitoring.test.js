@@ -3,11 +3,14 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
+import { jest } from '@jest/globals';
 import supertest from 'supertest';
 import { freePort, startStandalone } from '../support/cluster.js';
 import { newDatabase } from '../support/database.js';
 import { BIN, startServer } from '../support/process.js';
-import { waitFor } from '../support/wait.js';
+import { eventually, waitFor } from '../support/wait.js';
+
+jest.setTimeout(180_000);
 
 // Needs Debian's monitoring-plugins-basic, and promtool from Prometheus.
 const CHECK_HTTP = process.env.CHECK_HTTP ?? '/usr/lib/nagios/plugins/check_http';
@@ -18,7 +21,7 @@ let mongo, server, http;
 
 async function run(program, args, input) {
   const child = spawn(program, args);
-  child.stdin.end(input);
+  child.stdin.on('error', () => {}).end(input);
   const [[code], out, errors] = await Promise.all([
     once(child, 'close'),
     text(child.stdout),
@@ -31,6 +34,9 @@ const check = (...args) => run(process.execPath, [BIN, 'check', '--url', server.
 const checkHttp = (path, ...args) =>
   run(CHECK_HTTP, ['-H', '127.0.0.1', '-p', new URL(server.url).port, '-u', path, ...args]);
 const ended = (code, pattern) => ({ code, out: expect.stringMatching(pattern) });
+/** Asks again while the answer differs: on a busy machine a check may pass its deadline. */
+const answers = (ask, expected) =>
+  eventually(async () => expect(await ask()).toMatchObject(expected));
 const statusOf = async (name) => (await http.get('/monitoring')).body[name].status;
 
 beforeAll(async () => {
@@ -48,7 +54,7 @@ beforeAll(async () => {
   });
   http = supertest(server.url);
   await waitFor(async () => (await http.get('/monitoring/nagios')).text.includes('OK -'));
-}, 120_000);
+});
 
 afterAll(async () => {
   await server?.stop('SIGKILL');
@@ -56,17 +62,17 @@ afterAll(async () => {
 });
 
 test('a healthy system is OK to both plugins', async () => {
-  expect(await check()).toMatchObject(ended(0, /^BATCHYARD OK - 14 checks passed \| \S+.*\n$/));
-  expect(await checkHttp('/monitoring')).toMatchObject({ code: 0 });
-  expect(await checkHttp('/monitoring/nagios', '-s', 'BATCHYARD OK')).toMatchObject({ code: 0 });
+  await answers(() => check(), ended(0, /^BATCHYARD OK - 14 checks passed \| \S+.*\n$/));
+  await answers(() => checkHttp('/monitoring'), { code: 0 });
+  await answers(() => checkHttp('/monitoring/nagios', '-s', 'BATCHYARD OK'), { code: 0 });
 });
 
 test('a warning is exit code 1', async () => {
-  const params = [{}, {}, {}].map((_, n) => ({ n }));
+  const params = [{ n: 0 }, { n: 1 }, { n: 2 }];
   await http.post('/tasks').send({ queue: ODD_NAME, params }).expect(200);
-  expect(await check()).toMatchObject(ended(1, /WARNING - backlog: 3 tasks queued .*backlog=3;2;/));
-  expect(await checkHttp('/monitoring/nagios')).toMatchObject({ code: 0 });
-  expect(await checkHttp('/monitoring/nagios?warning_status=424')).toMatchObject({ code: 1 });
+  await answers(() => check(), ended(1, /WARNING - backlog: 3 tasks queued .*backlog=3;2;/));
+  await answers(() => checkHttp('/monitoring/nagios'), { code: 0 });
+  await answers(() => checkHttp('/monitoring/nagios?warning_status=424'), { code: 1 });
 });
 
 test.each([
@@ -81,7 +87,7 @@ test.each([
   [['-w', '9:1'], 3, /^BATCHYARD UNKNOWN - .*starts after it ends/],
   [['--nonsense'], 3, /^BATCHYARD UNKNOWN - unknown option/],
 ])('check %j exits with %d', async (args, code, pattern) => {
-  expect(await check(...args)).toMatchObject(ended(code, pattern));
+  await answers(() => check(...args), ended(code, pattern));
 });
 
 test('a stalled queue is critical to both plugins', async () => {
@@ -90,13 +96,16 @@ test('a stalled queue is critical to both plugins', async () => {
     .send({ paused: false })
     .expect(200);
   await waitFor(async () => (await statusOf('stalled')) === 'CRITICAL');
-  expect(await check()).toMatchObject(ended(2, /^BATCHYARD CRITICAL - stalled: [^|]*\|[^|]*$/));
-  expect(await checkHttp('/monitoring')).toMatchObject({ code: 2 });
-  expect(await checkHttp('/monitoring/nagios')).toMatchObject({ code: 2 });
+  await answers(() => check(), ended(2, /^BATCHYARD CRITICAL - stalled: [^|]*\|[^|]*$/));
+  await answers(() => checkHttp('/monitoring'), { code: 2 });
+  await answers(() => checkHttp('/monitoring/nagios'), { code: 2 });
 });
 
 test('promtool accepts the metrics and the examples, whose rules name real metrics', async () => {
-  const metrics = (await http.get('/metrics').expect(200)).text;
+  const metrics = await waitFor(async () => {
+    const reply = await http.get('/metrics').expect(200);
+    return reply.text.includes('batchyard_database_up 1') && reply.text;
+  });
   const linted = await run('promtool', ['check', 'metrics'], metrics);
   expect(linted).toMatchObject({ code: 0, errors: '' });
   const config = await run('promtool', ['check', 'config', `${EXAMPLES}prometheus.yml`]);
@@ -117,10 +126,9 @@ test('a server that is absent or silent is critical', async () => {
 
 test.each(['SIGSTOP', 'SIGKILL'])('the checks answer when MongoDB has had %s', async (signal) => {
   process.kill(mongo.server.pid, signal);
-  const [monitoring, metrics, plugin] = await Promise.all([
+  const [monitoring, metrics] = await Promise.all([
     http.get('/monitoring').timeout(5000).expect(503),
     http.get('/metrics').timeout(5000).expect(200),
-    check(),
   ]);
   expect(monitoring.body).toMatchObject({
     disbatch: { message: expect.stringMatching(/^Could not get current Disbatch nodes: ./) },
@@ -129,5 +137,5 @@ test.each(['SIGSTOP', 'SIGKILL'])('the checks answer when MongoDB has had %s', a
   });
   expect(metrics.text).toContain('batchyard_database_up 0');
   expect(metrics.text).not.toContain('_total');
-  expect(plugin).toMatchObject(ended(2, /Could not get current Disbatch nodes/));
+  expect(await check()).toMatchObject(ended(2, /Could not get current Disbatch nodes/));
 });

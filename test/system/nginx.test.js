@@ -2,6 +2,7 @@
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { jest } from '@jest/globals';
 import supertest from 'supertest';
 import { launchBrowser, openPage } from '../support/browser.js';
 import { newDatabase } from '../support/database.js';
@@ -10,7 +11,8 @@ import { seed } from '../support/seed.js';
 import { OPERATOR, users } from '../support/users.js';
 import { makeCertificate, startNginx } from './nginx.js';
 
-const SLOW = 600_000;
+jest.setTimeout(600_000);
+
 const folder = mkdtempSync(join(tmpdir(), 'batchyard-nginx-'));
 const tls = makeCertificate(folder);
 const settings = {
@@ -44,7 +46,7 @@ beforeAll(async () => {
     ignoreHTTPSErrors: true,
     httpCredentials: { username, password },
   });
-}, SLOW);
+});
 
 afterAll(async () => {
   await browser?.close();
@@ -109,38 +111,34 @@ async function visit(address) {
   return found;
 }
 
-test(
-  'every link, asset, live update, form and redirect stays under the base path',
-  async () => {
-    const pages = new Map([[kindOf(`${root}/`), `${root}/`]]);
-    const forms = new Map();
-    for (const address of pages.values()) {
-      const found = await visit(address);
-      for (const link of found.links) if (!pages.has(kindOf(link))) pages.set(kindOf(link), link);
-      for (const form of found.forms) forms.set(`${kindOf(form.action)} ${form.label}`, form);
-    }
-    expect(page.problems).toEqual([]);
-    expect(pages.size).toBeGreaterThan(25);
-    expect(forms.size).toBeGreaterThan(15);
+test('every link, asset, live update, form and redirect stays under the base path', async () => {
+  const pages = new Map([[kindOf(`${root}/`), `${root}/`]]);
+  const forms = new Map();
+  for (const address of pages.values()) {
+    const found = await visit(address);
+    for (const link of found.links) if (!pages.has(kindOf(link))) pages.set(kindOf(link), link);
+    for (const form of found.forms) forms.set(`${kindOf(form.action)} ${form.label}`, form);
+  }
+  expect(page.problems).toEqual([]);
+  expect(pages.size).toBeGreaterThan(25);
+  expect(forms.size).toBeGreaterThan(15);
 
-    let redirects = 0;
-    // Deleting goes last, and the thing deleted may have gone with an earlier button.
-    const deletes = ({ label }) => Number(/delete|remove|forget/i.test(label));
-    for (const form of [...forms.values()].sort((a, b) => deletes(a) - deletes(b))) {
-      const { status, url, redirected } = await page.evaluate(submit, form);
-      if (redirected) redirects += 1;
-      const isAnswered = [200, 400, 409].includes(status) || (deletes(form) && status === 404);
-      expect({ ...form, status, url, isAnswered }).toMatchObject({
-        url: expect.stringContaining(`${root}/`),
-        isAnswered: true,
-      });
-    }
-    expect(redirects).toBeGreaterThan(10);
-    const hosts = servers.map(({ url }) => new URL(url).host);
-    expect(nginx.upstreamsUsed()).toEqual(expect.arrayContaining(hosts));
-  },
-  SLOW,
-);
+  let redirects = 0;
+  // Deleting goes last, and the thing deleted may have gone with an earlier button.
+  const deletes = ({ label }) => Number(/delete|remove|forget/i.test(label));
+  for (const form of [...forms.values()].sort((a, b) => deletes(a) - deletes(b))) {
+    const { status, url, redirected } = await page.evaluate(submit, form);
+    if (redirected) redirects += 1;
+    const isAnswered = [200, 400, 409].includes(status) || (deletes(form) && status === 404);
+    expect({ ...form, status, url, isAnswered }).toMatchObject({
+      url: expect.stringContaining(`${root}/`),
+      isAnswered: true,
+    });
+  }
+  expect(redirects).toBeGreaterThan(10);
+  const hosts = servers.map(({ url }) => new URL(url).host);
+  expect(nginx.upstreamsUsed()).toEqual(expect.arrayContaining(hosts));
+});
 
 test('a change made by one process appears live on a page', async () => {
   await page.goto(`${root}/queues`);

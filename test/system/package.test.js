@@ -39,7 +39,7 @@ export const extension: Extension = { init: () => {} };
 const yard = await connect({ config: 'batchyard.yaml', log: { level: 'error' } });
 // @ts-expect-error A thread count is a number.
 export const wrong = () => yard.queues.update('sums', { threads: 'many' });
-console.log((await yard.queues.get('sums')).succeeded);
+console.log((await yard.queues.get('hello')).plugin);
 await yard.close();
 `;
 
@@ -89,7 +89,7 @@ describe.each(Object.keys(SOURCES))('installed from a %s', (source) => {
 
   test('its pages and all their assets are there', async () => {
     const http = supertest(url);
-    const { text } = await http.get('/queues/sums').accept('text/html').expect(200);
+    const { text } = await http.get('/queues/hello').accept('text/html').expect(200);
     const assets = [...text.matchAll(/"(\/assets\/[^"#]+)/g)].map(([, path]) => path);
     expect(assets).toContainEqual(expect.stringContaining('htmx'));
     for (const path of assets) await http.get(path).expect(200);
@@ -108,7 +108,7 @@ describe.each(Object.keys(SOURCES))('installed from a %s', (source) => {
       'node',
       'main.mts',
     ).catch(({ stdout }) => expect(stdout).toBe(''));
-    expect((await run(app, 'node', 'main.mjs')).stdout).toBe('1\n');
+    expect((await run(app, 'node', 'main.mjs')).stdout).toBe('hello\n');
   });
 });
 

@@ -90,7 +90,9 @@ test.each([
 });
 
 test('what that command grants is enough to run a task and to check health', async () => {
-  const yard = await start({ roles: ['web', 'node', 'balancer', 'scheduler'] });
+  // How full this machine's disk is must not matter.
+  const checks = { disk: { warning: null, critical: null } };
+  const yard = await start({ roles: ['web', 'node', 'balancer', 'scheduler'], checks });
   try {
     await yard.http.post('/queues').send({ name: 'q', plugin: 'demo', threads: 1 }).expect(200);
     await yard.http
@@ -98,7 +100,7 @@ test('what that command grants is enough to run a task and to check health', asy
       .send({ queue: 'q', params: [{ print: 'hi' }] })
       .expect(200);
     await waitFor(async () => (await yard.http.get('/queues/q')).body.succeeded === 1);
-    await yard.http.get('/monitoring').expect(200);
+    await waitFor(() => yard.http.get('/monitoring').expect(200));
   } finally {
     await yard.stop();
   }
