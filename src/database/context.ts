@@ -18,6 +18,9 @@ export interface Caller {
   hasLeft: boolean;
   /** The work is half done, so it should wait through an outage for the true result. */
   mustWait: boolean;
+  /** A page is shown without its counts rather than wait for a large database's first count. */
+  wantsPage?: boolean;
+  lacksCounts?: boolean;
 }
 
 /** What every domain function takes first. */

@@ -50,8 +50,9 @@ export class OwnLease {
   async stop(): Promise<void> {
     const { context } = this;
     await this.duty?.stop();
-    const $set = { stopped_at: context.clock.now() };
-    await nodeCollection(context).updateOne({ node: context.config.node }, { $set });
+    // By the heartbeat's clock: one that seemed later than the stop would be a Perl node's.
+    const stopped = { $currentDate: { stopped_at: true } } as const;
+    await nodeCollection(context).updateOne({ node: context.config.node }, stopped);
     await leaseCollection(context).deleteOne({ _id: this.id, ...NOT_LOST });
     context.signals.send('nodes');
   }

@@ -2,7 +2,9 @@ import { MINUTE } from '../common/time.js';
 import type { Context } from '../database/context.js';
 import { readLimit } from '../database/expressions.js';
 import { BY_NODE, hint } from '../database/layout.js';
+import { canCount } from '../queues/first-count.js';
 import type { Queue } from '../queues/queue.js';
+import { inAnyQueue } from '../tasks/running.js';
 import { IN_HAND } from '../tasks/status.js';
 import { taskCollection } from '../tasks/task.js';
 import { isLive, leaseCollection, serves, type Lease } from './leases.js';
@@ -39,11 +41,13 @@ function stateOf(node: Node, processes: Lease[]): NodeState {
 }
 
 async function countInHand(context: Context, nodes: Node[]): Promise<Map<unknown, number>> {
+  if (!(await canCount(context))) return new Map();
+  const queues = await inAnyQueue(context);
   const names = nodes.map(({ node }) => node).filter((name) => typeof name === 'string');
   const groups = await taskCollection(context)
     .aggregate<{ _id: string; count: number }>(
       [
-        { $match: { node: { $in: names }, status: { $in: IN_HAND } } },
+        { $match: { ...queues, node: { $in: names }, status: { $in: IN_HAND } } },
         { $group: { _id: '$node', count: { $sum: 1 } } },
       ],
       hint(context.db, BY_NODE),

@@ -1,12 +1,11 @@
-import type { ObjectId } from 'mongodb';
 import { sum } from '../common/collections.js';
-import { perConnection, type Context } from '../database/context.js';
+import type { Context } from '../database/context.js';
 import { readLimit } from '../database/expressions.js';
 import { heldInAll } from '../nodes/slots.js';
 import { countRunning, FOREIGN } from '../tasks/running.js';
-import { countCollection, startCounts, type Counts } from './counts.js';
+import { countCollection, noCounts, type Counts } from './counts.js';
+import { canCount, firstCount } from './first-count.js';
 import { allQueues, type Queue } from './queue.js';
-import { countTasks } from './recount.js';
 import { configuredThreads, settingsOf, type ReportedSettings } from './settings.js';
 
 /** A queue as the API reports it. */
@@ -28,24 +27,6 @@ export interface QueueSummary extends ReportedSettings {
   failed: number;
   cancelled: number;
   orphaned: number;
-}
-
-async function countAndStore(context: Context, queue: ObjectId): Promise<Counts> {
-  const counts = await countTasks(context, queue);
-  await startCounts(context, queue, counts);
-  return counts;
-}
-
-const countsUnderWay = perConnection(() => new Map<string, Promise<Counts>>());
-
-/** A queue that another program made has no counters until someone asks. All who ask share one count. */
-function firstCount(context: Context, queue: ObjectId): Promise<Counts> {
-  const underWay = countsUnderWay(context);
-  const id = String(queue);
-  const count =
-    underWay.get(id) ?? countAndStore(context, queue).finally(() => underWay.delete(id));
-  underWay.set(id, count);
-  return count;
 }
 
 function summary(queue: Queue, counts: Counts, running: number): QueueSummary {
@@ -80,7 +61,7 @@ async function trueRunning(context: Context, queue: Queue, counted: number): Pro
 
 /** Costs the same however many tasks are stored. */
 export async function summarizeQueues(context: Context, queues: Queue[]): Promise<QueueSummary[]> {
-  await context.db.queueIndexBuild;
+  if (!(await canCount(context))) return queues.map((queue) => summary(queue, noCounts(), 0));
   const ids = queues.map(({ _id }) => _id);
   const [stored, running] = await Promise.all([
     countCollection(context)

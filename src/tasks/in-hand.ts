@@ -2,7 +2,9 @@ import type { ObjectId } from 'mongodb';
 import { z } from 'zod';
 import type { Context } from '../database/context.js';
 import { BY_NODE, BY_QUEUE, hint } from '../database/layout.js';
+import { canCount } from '../queues/first-count.js';
 import { redactionFor } from './redact.js';
+import { inAnyQueue } from './running.js';
 import { IN_HAND } from './status.js';
 import { taskCollection } from './task.js';
 
@@ -27,6 +29,7 @@ export async function tasksInHand(
   owner: { queue: ObjectId } | { node: string },
   limit: number,
 ): Promise<TaskInHand[]> {
+  if (!(await canCount(context))) return [];
   const [match, index] =
     'queue' in owner ? [owner, BY_QUEUE] : [{ node: { $eq: owner.node ?? null } }, BY_NODE];
   const isSmall = { $lte: [{ $bsonSize: { params: '$params' } }, LARGEST_PARAMS_BYTES] };
@@ -42,7 +45,7 @@ export async function tasksInHand(
   const tasks = await taskCollection(context)
     .aggregate<TaskInHand>(
       [
-        { $match: { ...match, status: { $in: IN_HAND } } },
+        { $match: { ...(await inAnyQueue(context)), ...match, status: { $in: IN_HAND } } },
         { $project: fields },
         { $sort: { started: 1, id: 1 } },
         { $limit: limit },

@@ -3,6 +3,7 @@ import { Duty, type Running } from '../common/duty.js';
 import type { Context } from '../database/context.js';
 import { listening } from '../database/signals.js';
 import { announce } from './announce.js';
+import { inAnyQueue } from './running.js';
 import { startingFrom, STATUS } from './status.js';
 import { taskCollection } from './task.js';
 
@@ -11,11 +12,11 @@ const PAGE_SIZE = 1000;
 
 /** Queues the waiting tasks that are due, and answers how long until the next one is. */
 async function promoteDue(context: Context): Promise<number> {
+  if (context.db.queueIndexBuild) return POLL_MS;
   const tasks = taskCollection(context);
   const earliest = { sort: { run_at: 1 as const }, projection: { queue: 1, run_at: 1 } };
-  // Until our own index is built, naming the queues lets one of Disbatch's spare us a scan.
-  const queue = context.db.hasTaskIndexes ? undefined : { $in: await tasks.distinct('queue') };
-  const waiting = { queue, status: STATUS.waiting, run_at: { $gte: new Date(0) } };
+  const queues = await inAnyQueue(context);
+  const waiting = { ...queues, status: STATUS.waiting, run_at: { $gte: new Date(0) } };
   const next = await tasks.findOne(waiting, earliest);
   const now = context.clock.now();
   const untilNextMs = (next?.run_at?.getTime() ?? Infinity) - now.getTime();

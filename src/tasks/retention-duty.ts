@@ -31,6 +31,7 @@ async function deleteExpired(context: Context, queue: Queue, retentionMs: number
 
 export function startRetention(context: Context): Duty {
   return new Duty('deleting expired tasks', context.log, async () => {
+    if (context.db.queueIndexBuild) return LOOK_EVERY_MS;
     const queues = (await allQueues(context)).flatMap((queue) => {
       const { retentionMs } = rulesOf(queue);
       return retentionMs === undefined ? [] : [{ queue, retentionMs }];

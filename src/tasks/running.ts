@@ -7,6 +7,12 @@ import { taskCollection, type Task } from './task.js';
 /** Of running tasks, those that a Perl node holds. */
 export const FOREIGN = { claim: { $exists: false } };
 
+/** Until all our indexes are built, naming every queue lets an index by queue spare us a scan. */
+export async function inAnyQueue(context: Context): Promise<Filter<Task>> {
+  if (context.db.hasTaskIndexes) return {};
+  return { queue: { $in: await taskCollection(context).distinct('queue') } };
+}
+
 /** How many tasks of each queue are running and match `filter`, by the queue's id. */
 export async function countRunning(
   context: Context,

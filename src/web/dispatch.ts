@@ -56,7 +56,8 @@ export class Dispatcher {
   }
 
   private newCall(req: Request, res: Response, route?: Route): Call {
-    const caller: Caller = { hasLeft: false, mustWait: false };
+    const isPage = wantsPage(req, route?.prefersPage);
+    const caller: Caller = { hasLeft: false, mustWait: false, wantsPage: isPage };
     res.once('close', () => (caller.hasLeft = true));
     res.vary('Accept, HX-Request-Type');
     res.setHeader('Cache-Control', 'no-store');
@@ -66,7 +67,7 @@ export class Dispatcher {
       req,
       res,
       path: pathParts(req),
-      wantsPage: wantsPage(req, route?.prefersPage),
+      wantsPage: isPage,
       params: {},
       options: {},
       source: 'query',

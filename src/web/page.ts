@@ -52,6 +52,7 @@ export function renderPage(call: Call, reply: Reply): string {
     menu: site.menu,
     user: context.config.users.length > 0 ? actor : undefined,
     can_change: actor?.role === 'operator',
+    lacks_counts: context.caller?.lacksCounts,
     notice: isFragment ? undefined : takeNotice(call),
     ...data,
   });

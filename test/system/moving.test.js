@@ -156,6 +156,10 @@ test('with no index by queue, counts wait for ours and never read every task', a
   try {
     const http = await serve({ ...database, roles: ['web'] });
     listing = http.get('/queues').then(({ body }) => body);
+    for (const path of ['/', '/queues/old', '/tasks', '/nodes']) {
+      const { text } = await http.get(path).accept('text/html').expect(200);
+      expect(text).toContain('being counted for the first time');
+    }
     // Two looks for dead nodes, so that every duty has had its first turn.
     const looks = { 'command.find': 'batchyard.leases' };
     await eventually(async () => expect(await profile.countDocuments(looks)).toBeGreaterThan(1));

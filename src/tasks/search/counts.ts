@@ -5,6 +5,7 @@ import { isOutOfTime } from '../../database/query-safety.js';
 import { listedValues } from '../../database/query-values.js';
 import { countDocuments } from '../../database/query.js';
 import { causeCollection } from '../../queues/counts.js';
+import { canCount } from '../../queues/first-count.js';
 import type { Queue } from '../../queues/queue.js';
 import { summarizeQueues } from '../../queues/summary.js';
 import { stateOf, STATES, type State } from '../status.js';
@@ -122,6 +123,7 @@ export async function countStates(
   { status, ...search }: Search,
   allQueues: Queue[],
 ): Promise<StateCounts> {
+  if (!(await canCount(context))) return byState(() => UNKNOWN);
   const { queue, cause, ...others } = search;
   const condition = queue === undefined ? undefined : await queueCondition(context, queue);
   if (Object.keys(others).length > 0 || (condition && !listedValues(condition))) {

@@ -25,13 +25,10 @@ const fieldNames = z.preprocess(
   z.array(z.string().min(1), { error: 'must be a list of param names' }).max(100),
 );
 
-const epochText = (value: unknown): unknown =>
-  typeof value === 'string' && /^\d+(\.\d+)?$/.test(value) ? Number(value) : value;
-
 /** What any submission may add to its queue and rows. */
 export const submitOptions = z
   .object({
-    run_at: removable(z.preprocess(epochText, instant)),
+    run_at: removable(instant),
     priority: removable(
       integer(`must be from 0 to ${MAX_PRIORITY}; higher runs first`, 0, MAX_PRIORITY),
     ),
