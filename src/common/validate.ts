@@ -2,6 +2,17 @@ import { closest } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { UserError } from './errors.js';
 
+/** A refusal that a form can show beside its field. `path` is dotted, as in `triggers.0.cron`. */
+export class InvalidField extends UserError {
+  constructor(
+    message: string,
+    readonly path: string,
+    readonly complaint: string,
+  ) {
+    super(message);
+  }
+}
+
 function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === 'invalid_type' && issue.input === undefined) return 'is required';
   if (issue.code !== 'unrecognized_keys' || !(issue.inst instanceof z.ZodObject)) return undefined;
@@ -34,7 +45,7 @@ export function validate<Schema extends z.ZodType>(
   const { path, message } = mostExact(first as z.core.$ZodIssue);
   const field = z.core.toDotPath(path) || name;
   const separator = /^[a-z]/.test(message) ? ' ' : ': ';
-  throw new UserError(field + separator + message);
+  throw new InvalidField(field + separator + message, path.join('.'), message);
 }
 
 /** An integer, which forms and query strings send as digits. */

@@ -76,7 +76,7 @@ export async function findQueue(context: Context, reference: string): Promise<Qu
 
 export async function getQueue(context: Context, reference: string): Promise<Queue> {
   const queue = await findQueue(context, reference);
-  if (!queue) throw new NotFound(`no queue ${reference}`);
+  if (!queue) throw new NotFound(`there is no queue "${reference.slice(0, 200)}"`);
   return queue;
 }
 

@@ -69,7 +69,7 @@ export function newSchedule(
 export async function getSchedule(context: Context, id: number | string): Promise<StoredSchedule> {
   const _id = /^\d{1,15}$/.test(String(id)) ? Number(id) : 0;
   const schedule = await scheduleCollection(context).findOne({ _id });
-  if (!schedule) throw new NotFound(`no schedule ${String(id).slice(0, 40)}`);
+  if (!schedule) throw new NotFound(`there is no schedule ${String(id).slice(0, 40)}`);
   return schedule;
 }
 

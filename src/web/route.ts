@@ -7,6 +7,8 @@ import type { Input } from './input.js';
 export interface MenuEntry {
   label: string;
   path: string;
+  /** Other paths whose pages belong to it. */
+  covers?: string[];
 }
 
 /** What the app is made of, extensions included. */
@@ -79,7 +81,7 @@ export interface Route {
   readsOwnBody?: boolean;
   handle: Handler;
   /** The page that holds its form, shown again with the error and what was typed. */
-  form?: Handler;
+  form?: (call: Call, invalidField?: string) => Reply | Promise<Reply>;
   /** Words an error in its own way. `failure` is what would be sent otherwise. */
   explain?: (failure: Failure, call: Call) => Reply | undefined;
 }

@@ -174,7 +174,7 @@ test.each([
   [['import', 'idle', 'absent.csv'], 'cannot read absent.csv: no such file or directory'],
   [['import', 'idle', '.'], 'cannot read .: illegal operation on a directory'],
   [['export', 'nope', '-o', 'rows.csv'], 'queue not found: nope'],
-  [['wait', 'nope'], 'no queue nope'],
+  [['wait', 'nope'], 'no queue "nope"'],
   [['logs', '0'.repeat(24)], 'no task with id'],
 ])('%j fails in one line', async (args, message) => {
   const { code, stdout, stderr } = await run(args);

@@ -83,7 +83,7 @@ test.each([
   [['--check', 'wait,disk', '-v'], 0, /^.*2 checks passed.*\n.*wait: .*\n.*disk: .*\n$/],
   [['--check', 'disbatch', '-w', '1'], 3, /has no value/],
   [['--check', 'nope'], 3, /^BATCHYARD UNKNOWN - .*must be one of/],
-  [['--queue', 'nope'], 3, /^BATCHYARD UNKNOWN - no queue nope/],
+  [['--queue', 'nope'], 3, /^BATCHYARD UNKNOWN - there is no queue "nope"/],
   [['-w', '9:1'], 3, /^BATCHYARD UNKNOWN - .*starts after it ends/],
   [['--nonsense'], 3, /^BATCHYARD UNKNOWN - unknown option/],
 ])('check %j exits with %d', async (args, code, pattern) => {

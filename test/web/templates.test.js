@@ -37,7 +37,7 @@ test.each([
 
 test('no filter throws, whatever it is given', () => {
   const names = `number compact percent bytes rate duration relative iso exact text json clip
-    segment shell dom_id status_word`.split(/\s+/);
+    segment shell curl_path dom_id status_word`.split(/\s+/);
   const bson = [new ObjectId(), Long.MAX_VALUE, new Decimal128('1.5'), new Date(NaN), '\ud800'];
   const values = fc.oneof(
     fc.anything({ withDate: true, withBigInt: true }),
@@ -47,6 +47,10 @@ test('no filter throws, whatever it is given', () => {
     fc.property(values, (value) => names.every((name) => typeof filter(name, value) === 'string')),
     { seed: 1, numRuns: 300 },
   );
+});
+
+test('a path for curl holds nothing that it would expand', () => {
+  expect(filter('curl_path', '/a?b={c:[1]}')).toBe('/a?b=%7Bc:%5B1%5D%7D');
 });
 
 test('a shell reads each quoted word back as it was', () => {

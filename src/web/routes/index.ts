@@ -41,7 +41,7 @@ export const ROUTES: Route[] = [
 export const MENU: MenuEntry[] = [
   { label: 'Overview', path: '/' },
   { label: 'Queues', path: '/queues' },
-  { label: 'Tasks', path: '/tasks' },
+  { label: 'Tasks', path: '/tasks', covers: ['/batches', '/uploads', '/task-actions'] },
   { label: 'Schedules', path: '/schedules' },
   { label: 'Nodes', path: '/nodes' },
   { label: 'Balance', path: '/balance' },

@@ -13,7 +13,7 @@ import { previewTiming } from '../../schedules/preview.js';
 import { getSchedule } from '../../schedules/store.js';
 import { wantsFragment } from '../page.js';
 import type { Call, Reply } from '../route.js';
-import { readForm, readTiming, rowsOf, toFields, type Fields, type List } from './form.js';
+import { fieldAt, readForm, readTiming, rowsOf, toFields, type Fields, type List } from './form.js';
 import { describeTimes, describeTriggers } from './pages.js';
 
 const PREVIEWED = 8;
@@ -50,7 +50,7 @@ export async function editSchedule({ context, path }: Call): Promise<Reply> {
 }
 
 /** The editor with what was typed, after a refusal, a row added or removed, or a keystroke. */
-export async function redrawEditor({ context, params, req }: Call): Promise<Reply> {
+export async function redrawEditor({ context, params, req }: Call, refused = ''): Promise<Reply> {
   const { add, remove, part, ...sent } = params;
   const fields = pickBy(sent, (_, name) => !name.startsWith(`${String(remove)}.`));
 
@@ -61,7 +61,8 @@ export async function redrawEditor({ context, params, req }: Call): Promise<Repl
   }
 
   const page = await editorPage(context, fields);
-  if (!wantsFragment(req)) return page;
+  const data = { ...page.data, invalid_field: fieldAt(fields, refused) };
+  if (!wantsFragment(req)) return { ...page, data };
   const view = part === 'parameters' ? 'schedules/parameters' : 'schedules/editor-preview';
   return { ...page, view };
 }

@@ -29,6 +29,20 @@ export function rowsOf(fields: Fields, list: List): Map<string, Fields> {
   return rows;
 }
 
+/** Rows that were left empty are no part of the schedule. */
+function filledRows(fields: Fields, list: List): [prefix: string, row: Fields][] {
+  const isFilled = (row: Fields): boolean => Object.values(row).some((value) => value !== '');
+  return [...rowsOf(fields, list)].filter(([, row]) => isFilled(row));
+}
+
+/** The field behind a path in the schedule, whose lists lack the rows that were removed or empty. */
+export function fieldAt(fields: Fields, path: string): string {
+  return path.replace(
+    /^(triggers|exclusions)\.(\d+)/,
+    (_, list: List, index: string) => filledRows(fields, list)[Number(index)]?.[0] ?? '',
+  );
+}
+
 function readObject(text: unknown, name: string): Params {
   if (typeof text !== 'string' || text.trim() === '') return {};
   try {
@@ -54,9 +68,7 @@ export function readFields(fields: Fields, defaultZone: unknown): Fields {
 export function readTiming(fields: Fields): Fields {
   const zone = fields.zone || 'UTC';
   const read = (list: List): Fields[] =>
-    [...rowsOf(fields, list).values()]
-      .map((row) => readFields(row, zone))
-      .filter((row) => Object.keys(row).length > 0);
+    filledRows(fields, list).map(([, row]) => readFields(row, zone));
   return { zone, triggers: read('triggers'), exclusions: read('exclusions') };
 }
 

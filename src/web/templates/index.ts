@@ -23,6 +23,7 @@ const filters = {
   segment: text.segment,
   query: text.query,
   shell: text.shell,
+  curl_path: text.curlPath,
   dom_id: text.domId,
   status_word: text.stateWord,
   plot,

@@ -46,6 +46,11 @@ export function shell(value: unknown): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
+/** A path and query for curl, which would take braces and brackets for a list of addresses. */
+export function curlPath(value: unknown): string {
+  return text(value).replace(/[{}[\]]/g, encodeURIComponent);
+}
+
 /** An element id that is the same in every rendering, so that live updates can follow it. */
 export function domId(value: unknown, prefix = 'id'): string {
   return `${prefix}-${createHash('sha256').update(text(value)).digest('hex').slice(0, 12)}`;

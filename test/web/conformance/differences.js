@@ -127,8 +127,8 @@ const queuesAndNodes = [
       ({
         12: refused(expect.stringMatching(/^MongoDB::DuplicateKeyError: E11000/)),
         75: refused('name must be a string'),
-        76: refused(expect.stringMatching(/^no queue/), 404),
-        77: refused(expect.stringMatching(/^no queue/), 404),
+        76: refused(expect.stringMatching(/^there is no queue/), 404),
+        77: refused(expect.stringMatching(/^there is no queue/), 404),
       })[line] ?? withFields(expected, { name: '123' }),
   },
   {
