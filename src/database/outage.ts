@@ -28,7 +28,8 @@ function writeErrorsOf(error: MongoBulkWriteError): { code: number }[] {
 
 /** When a connection breaks as a command is sent, the driver throws the socket's own error. */
 function isBrokenSocket(error: unknown): boolean {
-  return BROKEN_SOCKET_CODES.has((error as NodeJS.ErrnoException | undefined)?.code);
+  const { code, syscall } = Object(error) as NodeJS.ErrnoException;
+  return (syscall === 'write' || syscall === 'read') && BROKEN_SOCKET_CODES.has(code);
 }
 
 /** Whether the database could not be reached. A write that failed so may still have happened. */

@@ -219,6 +219,10 @@ test('a load whose process went silent is reported as interrupted', async () => 
   await yard.mongo.collection('batchyard.batches').updateOne({ _id: task.batch }, silent);
   const { text } = await yard.http.get(`/batches/${batch}`).accept('text/html').expect(200);
   expect(text).toContain('The load stopped after about 1 of 2 rows.');
+
+  // Its process may only be frozen, and must find the cancellation when it wakes.
+  await yard.http.post('/task-actions').send({ action: 'cancel', filter: { batch } }).expect(200);
+  expect((await yard.http.get(`/batches/${batch}`)).body.load).toBe('cancelled');
 });
 
 describe('an upload', () => {

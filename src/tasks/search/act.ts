@@ -37,14 +37,10 @@ async function queryToActOn(context: Context, filter: Search): Promise<Query> {
   return taskQuery(context, filter);
 }
 
-/** The batch that is cancelled or deleted whole while its file is still loading. */
-async function loadToStop(
-  context: Context,
-  { action, filter, limit }: TaskAction,
-): Promise<ObjectId | undefined> {
-  if (action === 'retry' || limit || Object.keys(filter).length > 1) return undefined;
-  const batch = parseId(filter.batch);
-  return batch && (await isLoading(context, batch)) ? batch : undefined;
+/** The batch that is cancelled or deleted whole, and so must load no further. */
+function batchToStop({ action, filter, limit }: TaskAction): ObjectId | undefined {
+  const isWhole = !limit && Object.keys(filter).length === 1;
+  return isWhole && action !== 'retry' ? parseId(filter.batch) : undefined;
 }
 
 /** Says what an action would touch, and changes nothing. */
@@ -54,7 +50,8 @@ export async function reachOf(
 ): Promise<Reach & { stops_load: boolean }> {
   const query = await queryToActOn(context, order.filter);
   const reach = await countReach(context, order.action, order.filter, query);
-  return { ...reach, stops_load: (await loadToStop(context, order)) !== undefined };
+  const batch = batchToStop(order);
+  return { ...reach, stops_load: batch !== undefined && (await isLoading(context, batch)) };
 }
 
 /** Retries, cancels or deletes what a search finds. `sent` is `{action, filter, limit}`. */
@@ -62,8 +59,8 @@ export async function actOnSearch(context: Context, sent: unknown): Promise<Acti
   const order = validate(taskAction, sent);
   const { action, filter: search, limit } = order;
   const { filter, hint } = await queryToActOn(context, search);
-  const loading = await loadToStop(context, order);
-  if (loading) await cancelLoad(context, loading);
+  const batch = batchToStop(order);
+  if (batch) await cancelLoad(context, batch);
 
   const request = { action, filter, hint, limit: limit ?? undefined };
   const result = await asUserQuery(() => actOnTasks(context, request));
