@@ -7,6 +7,7 @@ import {
 import { pickBy } from '../common/collections.js';
 import { messageOf, UserError } from '../common/errors.js';
 import type { Config } from '../config/schema.js';
+import { WATCHFUL } from './connection.js';
 import { outlastOutage } from './outage.js';
 import { tlsOptions } from './tls.js';
 
@@ -24,6 +25,7 @@ const OPTIONS: MongoClientOptions = {
   connectTimeoutMS: 5000,
   heartbeatFrequencyMS: 5000,
   maxPoolSize: 30,
+  ...WATCHFUL,
 };
 
 /** Disbatch's `auth` has a user for each of its programs. We take the one whose work we do. */

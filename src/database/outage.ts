@@ -14,27 +14,12 @@ const PASSING_CODES = new Set<unknown>([
   6, 7, 43, 64, 70, 89, 91, 133, 134, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436,
 ]);
 
-const BROKEN_SOCKET_CODES = new Set<unknown>([
-  'ECONNRESET',
-  'EPIPE',
-  'ETIMEDOUT',
-  'EHOSTUNREACH',
-  'ENETUNREACH',
-]);
-
 function writeErrorsOf(error: MongoBulkWriteError): { code: number }[] {
   return [error.writeErrors].flat();
 }
 
-/** When a connection breaks as a command is sent, the driver throws the socket's own error. */
-function isBrokenSocket(error: unknown): boolean {
-  const { code, syscall } = Object(error) as NodeJS.ErrnoException;
-  return (syscall === 'write' || syscall === 'read') && BROKEN_SOCKET_CODES.has(code);
-}
-
 /** Whether the database could not be reached. A write that failed so may still have happened. */
 export function isOutage(error: unknown): boolean {
-  if (isBrokenSocket(error)) return true;
   if (!(error instanceof MongoError)) return false;
   if (error instanceof MongoBulkWriteError) {
     if (isOutage(error.errorResponse) || error.result.getWriteConcernError()) return true;

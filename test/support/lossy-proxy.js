@@ -25,17 +25,25 @@ export async function startLossyProxy(port) {
     });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
+  const close = () => sockets.forEach((socket) => socket.destroy());
   return {
     url: `mongodb://127.0.0.1:${server.address().port}/?directConnection=true`,
+    serves: (client) => [...sockets].some((socket) => socket.remotePort === client.localPort),
     /** Resolves when the next command that matches has been carried out and its reply lost. */
     loseReplyTo: (pattern) => new Promise((resolve) => (doom = { pattern, resolve })),
     /** Breaks every connection, as a crashed host does, before its client has had time to see. */
     reset() {
       for (const socket of sockets) if (!socket.destroyed) socket.resetAndDestroy();
     },
+    /** Closes every connection in good order, as the host of a killed server does. */
+    close,
+    /** Stops reading from the present connections, as a frozen server does. */
+    freeze() {
+      for (const socket of sockets) socket.pause();
+    },
     stop() {
       server.close();
-      for (const socket of sockets) socket.destroy();
+      close();
     },
   };
 }

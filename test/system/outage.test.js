@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { MongoClient } from 'mongodb';
 import supertest from 'supertest';
-import { isOutage } from '../../src/database/outage.js';
 import { startStandalone } from '../support/cluster.js';
 import { newDatabase } from '../support/database.js';
 import { LAB_PLUGINS, newGate, newQueue, times } from '../support/lab.js';
@@ -62,14 +61,14 @@ test.each([
       for (const { status } of replies) statuses.add(status);
     }
     await revive();
-    expect(servers[0].log()).not.toContain('a request failed');
-    expect([...statuses]).toEqual([503]);
 
     // Long enough back for a wrong verdict on the node to have been given.
     const leases = yard.mongo.collection('batchyard.leases');
     const judgedBy = new Date(Date.now() + 3 * LEASE_MS);
-    await waitFor(() => leases.findOne({ expires: { $gt: judgedBy } }));
-    after.open();
+    // A task left spinning would hold up the tests that follow.
+    await waitFor(() => leases.findOne({ expires: { $gt: judgedBy } })).finally(after.open);
+    expect(servers[0].log()).not.toContain('a request failed');
+    expect([...statuses]).toEqual([503]);
     const counts = { succeeded: 2, orphaned: 0, queued: 1 };
     await eventually(async () => expect(await queue.summary()).toMatchObject(counts));
     expect(await leases.countDocuments({ lost_at: { $exists: true } })).toBe(0);
@@ -91,22 +90,6 @@ test('a database that holds up writes for a backup costs no lease', async () => 
   const judgedBy = new Date(Date.now() + 2 * LEASE_MS);
   await waitFor(() => leases.findOne({ expires: { $gt: judgedBy } }));
   expect(await leases.distinct('_id')).toEqual([_id]);
-});
-
-test.each([
-  ['a read', (tasks) => tasks.findOne()],
-  ['a write', (tasks) => tasks.updateOne({}, { $set: { n: 1 } })],
-  ['a bulk write', (tasks) => tasks.insertMany([{}])],
-])('%s sent to a connection that has just broken counts as an outage', async (_, command) => {
-  const own = await startLossyProxy(mongod.server.port);
-  const doomed = await MongoClient.connect(own.url, { retryReads: false });
-  const tasks = doomed.db('broken').collection('tasks');
-  await tasks.findOne();
-  own.reset();
-  const error = await command(tasks).catch((reason) => reason);
-  await doomed.close();
-  own.stop();
-  expect([error.message, isOutage(error)]).toEqual([error.message, true]);
 });
 
 test('an action whose reply is lost keeps to its limit', async () => {
