@@ -90,8 +90,9 @@ export class Capacity {
   }
 
   private share(consumer: Consumer, demand: number, total: number): number {
-    // Threads that do not divide evenly go to those that have waited longest.
-    const all = [...this.consumers].sort((a, b) => a.servedAt - b.servedAt);
+    // A thread that does not divide evenly stays where it is in use. Once free, it goes to the
+    // queue that has waited longest.
+    const all = [...this.consumers].sort((a, b) => b.busy - a.busy || a.servedAt - b.servedAt);
     const demands = all.map((each) => (each === consumer ? demand : each.demand));
     const share = shareEvenly(Math.max(0, total), demands)[all.indexOf(consumer)] ?? 0;
     const usedByOthers = sum(all.map(({ busy }) => busy)) - consumer.busy;

@@ -44,21 +44,29 @@ test('a pause remembers threads, and an ignored queue is left alone', async () =
 });
 
 test('maxthreads holds, and queues take turns under it', async () => {
-  await setNode({ maxthreads: 0 });
   const queues = [await newQueue(yard), await newQueue(yard), await newQueue(yard)];
-  const gate = newGate();
-  for (const queue of queues) await queue.add(times(6, { sleep: 30, gate: gate.path }));
+  await letNodeCatchUp();
+  await setNode({ maxthreads: 0 });
+  const gates = times(12).map(() => newGate());
+  for (const [index, queue] of queues.entries()) {
+    const rows = gates.map(({ path }, name) => ({ name, gate: path }));
+    await queue.add(rows.filter(({ name }) => name % 3 === index));
+  }
   await setNode({ maxthreads: 2 });
-  await waitFor(() => queues.flatMap((queue) => queue.starts()).length >= 2);
-  gate.open();
+  const journal = () => queues.flatMap((queue) => queue.journal()).sort((a, b) => a.at - b.at);
+  const starts = () => journal().filter(({ event }) => event === 'start');
+
+  // Tasks end one at a time, so there is never more than one thread to give.
+  for (const ended of gates.keys()) {
+    await waitFor(() => starts().length >= Math.min(ended + 2, gates.length));
+    gates[starts()[ended].name].open();
+  }
   for (const queue of queues) await queue.drained();
   await setNode({ maxthreads: null });
 
-  const all = queues.flatMap((queue) => queue.journal()).sort((a, b) => a.at - b.at);
-  expect(peak(all)).toBe(2);
-  const lastToBegin = Math.max(...queues.map((queue) => queue.starts()[0].at));
-  const firstToFinish = Math.min(...queues.map((queue) => queue.starts().at(-1).at));
-  expect(lastToBegin).toBeLessThan(firstToFinish);
+  expect(peak(journal())).toBe(2);
+  const firstServed = starts().slice(0, 6);
+  expect(new Set(firstServed.map(({ name }) => name % 3)).size).toBe(3);
 });
 
 test('a failure is retried with backoff, and each attempt keeps its output', async () => {
